@@ -1,0 +1,1 @@
+"""Arrow in and out: decoding, limits, columns by name and the expression language."""

@@ -1,0 +1,93 @@
+"""The JIT options of every kernel, and raw memory access for them.
+
+Kernels allocate nothing: callers pass outputs and scratch space, so Numba's reference counting is off.
+Arrow buffers reach them as addresses, which spares a specialisation for each type and for read-only memory.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic as numba_intrinsic
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+Array = NDArray[Any]
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL, and is cached wherever the disk allows."""
+    try:
+        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # Numba found no folder it can write to.
+        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Compile a function that only kernels call, into their bodies."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def intrinsic(definition: Callable[..., tuple[Any, Callable[..., Any]] | None]) -> Callable[..., Any]:
+    """Define a function for kernels by its signature and the LLVM code it emits."""
+    return cast(Callable[..., Any], numba_intrinsic(definition))
+
+
+def _element(context: Any, builder: Any, dtype: Any, address: Any, index: Any) -> Any:
+    return builder.gep(builder.inttoptr(address, context.get_data_type(dtype).as_pointer()), [index])
+
+
+@intrinsic
+def peek(_: Any, dtype: Any, address: Any, index: Any) -> Any:
+    """Element `index` of the values of type `dtype` at `address`, which need not be aligned."""
+    item = dtype.instance_type
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_element(context, builder, item, args[1], args[2]), align=1)
+
+    return item(dtype, numba.int64, numba.int64), emit
+
+
+@intrinsic
+def poke(_: Any, dtype: Any, address: Any, index: Any, value: Any) -> Any:
+    """Write what `peek` reads."""
+    item = dtype.instance_type
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[3], _element(context, builder, item, args[1], args[2]), align=1)
+
+    return numba.void(dtype, numba.int64, numba.int64, item), emit
+
+
+@intrinsic
+def call(_: Any, function: Any, argument: Any) -> Any:
+    """Call the C function `void (*)(void *)` at an address."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        pointer = ir.IntType(8).as_pointer()
+        callee = builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), [pointer]).as_pointer())
+        builder.call(callee, [builder.inttoptr(args[1], pointer)])
+
+    return numba.void(numba.int64, numba.int64), emit
+
+
+@inline
+def bit(address: int, index: int) -> int:
+    """Bit `index` of an Arrow bitmap."""
+    return (np.int64(peek(np.uint8, address, index >> 3)) >> (index & 7)) & 1  # type: ignore[return-value]
+
+
+@inline
+def address_of(array: Array) -> int:
+    return np.int64(array.ctypes.data)  # type: ignore[return-value]
+
+
+def aligned(size: int, dtype: Any) -> Array:
+    """An uninitialised array that starts on a cache line."""
+    raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + len(raw) - 64].view(dtype)

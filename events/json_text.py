@@ -1,0 +1,124 @@
+"""Reading JSON with pyarrow, and undoing the guesses by which it would change a value."""
+
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from .errors import Invalid, TooLarge, Unreadable
+from .hints import INEXACT, Hints, rounds
+from .jit import Array, kernel
+from .limits import MAX_NESTING
+
+_ARRAY = re.compile(rb"\s*\[")
+_WRAPPER = "events"
+
+
+def read_json(text: bytes, hints: Hints) -> pa.RecordBatch:
+    """The events in an array of objects, or in any number of objects one after another."""
+    text = text.removeprefix(b"\xef\xbb\xbf")
+    if nesting_depth(np.frombuffer(text, np.uint8)) > MAX_NESTING:
+        raise TooLarge(f"the JSON is nested more than {MAX_NESTING} levels deep")
+    reader = _Reader(text, hints)
+    events = reader.read(None)
+    fields = [reader.retyped(field, events.field(i)) for i, field in enumerate(events.type)]
+    if reader.must_reread:
+        events = reader.read(fields)
+    names = [field.name for field in fields]
+    columns = [events.field(field.name).cast(field.type) for field in fields]
+    for name in sorted((hints.needed | hints.declared.keys()).difference(names)):
+        names.append(name)
+        columns.append(pa.nulls(len(events), hints.declared.get(name, pa.null())))
+    if len(events) and not names:
+        raise Invalid("the events have no columns")
+    schema = pa.schema([hints.describe(name, column.type) for name, column in zip(names, columns, strict=True)])
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+@kernel
+def nesting_depth(text: Array) -> int:
+    """The deepest nesting of brackets. pyarrow recurses on it without a bound."""
+    depth = deepest = 0
+    quoted = escaped = False
+    for byte in text:
+        if quoted:
+            quoted, escaped = escaped or byte != ord('"'), not escaped and byte == ord("\\")
+        elif byte == ord('"'):
+            quoted = True
+        elif byte == ord("[") or byte == ord("{"):
+            depth += 1
+            deepest = max(deepest, depth)
+        elif byte == ord("]") or byte == ord("}"):
+            depth -= 1
+    return deepest
+
+
+class _Reader:
+    def __init__(self, text: bytes, hints: Hints) -> None:
+        self._hints = hints
+        self._is_array = _ARRAY.match(text) is not None
+        # pyarrow reads only objects, so an array becomes the one value of an object.
+        self._text = b'{"%s":%s}' % (_WRAPPER.encode(), text) if self._is_array else text
+        self.must_reread = False
+
+    def read(self, fields: list[pa.Field] | None) -> pa.StructArray:
+        if fields is not None and self._is_array:
+            fields = [pa.field(_WRAPPER, pa.list_(pa.struct(fields)))]
+        table = pa.json.read_json(
+            pa.BufferReader(self._text),
+            pa.json.ReadOptions(block_size=len(self._text) + 1, use_threads=False),
+            pa.json.ParseOptions(explicit_schema=fields and pa.schema(fields), newlines_in_values=True),
+        )
+        if not self._is_array:
+            if not table.num_columns:
+                return pa.Array.from_buffers(pa.struct([]), table.num_rows, [None], children=[])
+            return table.to_struct_array().combine_chunks()
+        if table.shape != (1, 1):
+            raise Unreadable("cannot read the JSON: data follows the array")
+        events = table.column(0).chunk(0).values
+        if not len(events):
+            return pa.nulls(0, pa.struct([]))
+        if not pa.types.is_struct(events.type) or events.null_count:
+            raise Invalid('each element of the JSON array must be an object, such as {"energy": 12.5}')
+        return events
+
+    def retyped(self, field: pa.Field, values: pa.Array) -> pa.Field:
+        if field.name in self._hints.declared:
+            self.must_reread = True
+            return field.with_type(self._hints.declared[field.name])
+        return field.with_type(self._type(field.name, values))
+
+    def _type(self, name: str, values: pa.Array) -> pa.DataType:
+        kind = values.type
+        if pa.types.is_struct(kind):
+            return pa.struct([f.with_type(self._type(f.name, values.field(i))) for i, f in enumerate(kind)])
+        if pa.types.is_list(kind):
+            return pa.list_(self._type(name, values.values))
+        if pa.types.is_timestamp(kind):
+            self.must_reread = True
+            return pa.string()
+        if not (pa.types.is_int64(kind) or pa.types.is_float64(kind)):
+            return kind
+        extremes = pc.min_max(values).as_py()
+        small = extremes["min"] is None or not (extremes["min"] <= -INEXACT or extremes["max"] >= INEXACT)
+        if pa.types.is_int64(kind):
+            return pa.float64() if small and not self._hints.is_id(name) else kind
+        return kind if small else self._type_of_large(name, extremes["min"], extremes["max"])
+
+    def _type_of_large(self, name: str, low: float, high: float) -> pa.DataType:
+        """pyarrow reads integers past int64 as floats, and integers of any size if a fraction stands beside them."""
+        key = re.escape(json.dumps(name, ensure_ascii=False).encode())
+        found = re.findall(key + rb"\s*:\s*(\[[-+\d.eE,\s\[\]nul]*|[-+\d.eE]+)", self._text)
+        literals = re.findall(rb"[-+\d.eE]+", b",".join(found))
+        if literals and low >= 0 and high <= 2**64 and all(text.isdigit() and int(text) < 2**64 for text in literals):
+            self.must_reread = True
+            return pa.uint64()
+        if rounded := next(filter(rounds, literals), None):
+            raise Invalid(
+                f'no number type holds {rounded.decode():.60} and the other values of "{name}"; '
+                "send them as strings, or give the column a type in the menu's schema"
+            )
+        return pa.float64()

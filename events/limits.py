@@ -1,0 +1,26 @@
+"""How much one body of events may hold."""
+
+from dataclasses import dataclass
+
+from .errors import TooLarge
+
+MAX_COLUMNS = 20_000
+MAX_NESTING = 32
+
+
+@dataclass(slots=True)
+class Allowance:
+    """What a body may still expand to. Declared sizes are charged before anything is allocated."""
+
+    max_bytes: int
+    max_rows: int
+    bytes: int = 0
+    rows: int = 0
+
+    def charge(self, rows: int, size: int) -> None:
+        self.rows += rows
+        self.bytes += size
+        if self.rows > self.max_rows:
+            raise TooLarge(f"the body holds more than {self.max_rows:,} events; send smaller batches")
+        if self.bytes > self.max_bytes:
+            raise TooLarge(f"the body decodes to more than {self.max_bytes:,} bytes; send smaller batches")

@@ -1,0 +1,109 @@
+"""Batches from whatever a user hands over: tables of any Arrow library, or files of any size."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from .batch import Batch, joined
+from .csv_text import read_cells, type_cells
+from .errors import Invalid, SieveError, Unreadable
+from .formats import DELIMITERS, SUFFIXES, Format, read_parquet, read_text, recognise
+from .hints import Hints
+from .ipc import reading, validated
+from .layout import layout_of
+
+#: A table or batch that exports Arrow, a mapping of columns, a path, or a list or iterator of those.
+Source: TypeAlias = Any
+#: Told the share of the current file that has been read.
+Progress = Callable[[Path, float], None]
+
+_BLOCK = 1 << 24
+
+
+def batches(source: Source, hints: Hints, progress: Progress | None = None) -> Iterator[Batch]:
+    """The batches of a source, a few in memory at a time. An empty table gives one empty batch."""
+    if isinstance(source, pa.RecordBatch):
+        yield Batch.of(source)
+    elif isinstance(source, str | os.PathLike):
+        yield from _file(Path(source), hints, progress)
+    elif isinstance(source, pa.Table):
+        yield from _with_layout(source.schema, iter(source.to_batches()))
+    elif is_table(source):
+        reader = _reader(source)
+        yield from _with_layout(reader.schema, reader)
+    elif isinstance(source, list | tuple | Iterator):
+        for part in source:
+            yield from batches(part, hints, progress)
+    else:
+        raise Invalid(f"cannot read events from a {type(source).__name__}; pass an Arrow table, a data frame or a path")
+
+
+def is_table(source: Source) -> bool:
+    return hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__") or isinstance(source, Mapping)
+
+
+def _reader(source: Any) -> pa.RecordBatchReader:
+    try:
+        if hasattr(source, "__arrow_c_stream__"):
+            return pa.RecordBatchReader.from_stream(source)
+        return pa.table(source).to_reader()
+    except (pa.ArrowException, TypeError) as error:
+        raise Invalid(f"cannot make a table of this {type(source).__name__}: {error}") from None
+
+
+def _with_layout(schema: pa.Schema, records: Iterator[pa.RecordBatch]) -> Iterator[Batch]:
+    layout, empty = layout_of(schema), True
+    for record in joined(records):
+        empty = False
+        yield Batch.of(record, layout)
+    if empty:
+        yield Batch(layout, 0)
+
+
+def _file(path: Path, hints: Hints, progress: Progress | None) -> Iterator[Batch]:
+    try:
+        with reading("the file"), pa.OSFile(str(path)) as file:
+            form = recognise(file.read(256), SUFFIXES.get(path.suffix.lower(), Format.CSV))
+            file.seek(0)
+            for batch in _read(file, form, hints):
+                if progress:
+                    progress(path, file.tell() / max(file.size(), 1))
+                yield batch
+    except SieveError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def _read(file: pa.NativeFile, form: Format, hints: Hints) -> Iterator[Batch]:
+    if form is Format.ARROW_STREAM:
+        stream = pa.ipc.open_stream(file)
+        yield from _with_layout(stream.schema, map(validated, stream))
+        if file.tell() < file.size():
+            raise Unreadable("data follows the end of the Arrow stream; keep one stream in a file")
+    elif form is Format.ARROW_FILE:
+        reader = pa.ipc.open_file(file)
+        records = (validated(reader.get_batch(i)) for i in range(reader.num_record_batches))
+        yield from _with_layout(reader.schema, records)
+    elif form is Format.PARQUET:
+        yield from map(Batch.of, read_parquet(file))
+    elif file.size() <= 4 * _BLOCK or form is Format.JSON:
+        yield Batch.of(read_text(file.read(), form, hints))
+    elif form is Format.JSON_LINES:
+        yield from (Batch.of(read_text(lines, form, hints)) for lines in _whole_lines(file) if lines.strip())
+    else:
+
+        def blocks() -> Iterator[pa.RecordBatch]:
+            file.seek(0)
+            return read_cells(file, DELIMITERS[form], _BLOCK // 8)
+
+        yield from map(Batch.of, type_cells(blocks, hints))
+
+
+def _whole_lines(file: pa.NativeFile) -> Iterator[bytes]:
+    rest = b""
+    while block := file.read(_BLOCK):
+        lines, _, rest = (rest + block).rpartition(b"\n")
+        yield lines
+    yield rest

@@ -1,0 +1,1 @@
+"""Menus, paths, prescales and counting: a table in, decisions out."""

@@ -1,0 +1,116 @@
+"""The menu as a user writes it."""
+
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path as FilePath
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+
+from ..events.errors import Invalid, TooLarge, Unreadable, from_validation
+
+MAX_BYTES = 1 << 20
+
+
+def _identifier(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise ValueError("the name must be letters, digits and underscores, such as fast_jets")
+    return name
+
+
+def _type_name(name: str) -> str:
+    try:
+        pa.type_for_alias(name)
+    except ValueError:
+        raise ValueError("the type must be an Arrow type's name, such as int64, float32, string or bool") from None
+    return name
+
+
+Identifier = Annotated[str, StringConstraints(max_length=64), AfterValidator(_identifier)]
+Expression = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, int | float) else x)]
+PathName = Annotated[str, StringConstraints(min_length=1, max_length=128)]
+
+
+class Path(BaseModel):
+    """One reason to keep an event."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    when: Expression = Field("true", description="The condition that an event must pass.")
+    prescale: int = Field(1, ge=1, le=10**15, description="Keep one in this many of the events that pass.")
+    unknown: Literal["error", "reject"] = Field("error", description="What becomes of an event that it cannot decide.")
+
+
+class Menu(BaseModel):
+    """What a trigger keeps."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+
+    id: Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)] = Field(
+        [], description="The columns that identify an event. Prescales then choose by them."
+    )
+    weight: str | None = Field(None, description="The column with each event's incoming weight.")
+    seed: int = Field(0, description="Changes which events prescales choose.")
+    types: dict[str, Annotated[str, AfterValidator(_type_name)]] = Field(
+        {}, alias="schema", description="The types of columns that arrive as CSV or JSON."
+    )
+    models: dict[Identifier, str] = Field(
+        {}, max_length=64, description="For each alias, a model: name or name@version."
+    )
+    define: dict[Identifier, Expression] = Field({}, max_length=1024, description="Named expressions.")
+    paths: dict[PathName, Annotated[Path, BeforeValidator(lambda x: {} if x in (None, "") else x)]] = Field(
+        min_length=1, max_length=1024
+    )
+
+    def document(self) -> dict[str, Any]:
+        """The menu as plain data, without the settings that are at their defaults."""
+        return self.model_dump(exclude_defaults=True)
+
+
+#: A menu as a mapping, as YAML or JSON text, or as the path of a file.
+MenuSource = Menu | Mapping[str, Any] | str | bytes | os.PathLike[str]
+
+
+def load_menu(source: MenuSource) -> Menu:
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and source.endswith((".yaml", ".yml", ".json"))):
+        source = FilePath(source).read_bytes()
+    data = _parse(source) if isinstance(source, str | bytes) else source
+    if not isinstance(data, Menu | Mapping):
+        raise Invalid("a menu is a mapping with `paths`, such as: paths: {high: {when: energy > 100}}")
+    try:
+        return Menu.model_validate(data)
+    except ValidationError as error:
+        raise from_validation("menu", error) from None
+
+
+def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise Invalid(f'menu: "{key}" is given twice in one place; the second would hide the first')
+        mapping[key] = value
+    return mapping
+
+
+class _Loader(yaml.BaseLoader):
+    """Reads every scalar as a string, so that a path named `no` or a column named `007` keeps its name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        return _without_repeats(self.construct_pairs(node, deep))  # type: ignore[no-untyped-call]
+
+
+def _parse(text: str | bytes) -> Any:
+    if len(text) > MAX_BYTES:
+        raise TooLarge(f"the menu is larger than {MAX_BYTES:,} bytes")
+    try:
+        with contextlib.suppress(json.JSONDecodeError):  # JSON may be indented with tabs, and YAML may not.
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        return yaml.load(text, _Loader)
+    except Invalid:
+        raise
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise Unreadable(f"the menu is neither YAML nor JSON: {' '.join(str(error).split()):.300}") from None

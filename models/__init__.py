@@ -1,0 +1,1 @@
+"""Features, Numba kernels, fitting and the model file."""

@@ -1,0 +1,84 @@
+"""The model file: a zip archive, not compressed, of `model.json` and one `.npy` file for each array."""
+
+import contextlib
+import io
+import json
+import math
+import zipfile
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError, model_validator
+
+from ..events.errors import SieveError, Unreadable, from_validation
+from ..events.jit import Array
+
+FORMAT = 1
+
+
+class Facts(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    kind: str
+    features: list[str] = Field(min_length=1)
+    classes: list[str] | list[bool] | list[Annotated[int, Field(ge=-(2**63), lt=2**63)]] | list[FiniteFloat]
+    positive: int | None
+    card: dict[str, JsonValue]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        count = len(self.classes)
+        if count < 2 or self.positive not in ([1] if count == 2 else [None, *range(count)]):
+            raise ValueError("its positive class does not match its classes")
+        return self
+
+
+def dump(facts: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps({"format": FORMAT, **facts}, indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return sink.getvalue()
+
+
+@contextlib.contextmanager
+def checking() -> Iterator[None]:
+    """Report whatever is wrong with a file's contents as an unreadable model file."""
+    try:
+        yield
+    except SieveError:
+        raise
+    except ValidationError as error:
+        raise Unreadable(str(from_validation("this is not a sound model file", error))) from None
+    except (ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise Unreadable(f"this is not a sound model file: {error}") from None
+
+
+def parse(data: bytes) -> tuple[Facts, dict[str, Array]]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        if any(member.compress_type for member in members) or sum(member.file_size for member in members) > len(data):
+            raise ValueError("its members are compressed")
+        facts = json.loads(archive.read("model.json"))
+        if facts["format"] != FORMAT:
+            raise Unreadable(
+                f"the model file has format {facts['format']}, and this eventsieve reads {FORMAT}; upgrade it"
+            )
+        names = [member.filename for member in members if member.filename.endswith(".npy")]
+        return Facts.model_validate(facts), {name.removesuffix(".npy"): _array(archive.read(name)) for name in names}
+
+
+def _array(data: bytes) -> Array:
+    # np.load would allocate whatever shape the header claims.
+    source = io.BytesIO(data)
+    np.lib.format.read_magic(source)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(source)
+    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(data) - source.tell():
+        raise ValueError("an array is not the plain numbers that it claims to be")
+    array = np.frombuffer(data, dtype, offset=source.tell()).reshape(shape, order="F" if fortran else "C").copy()
+    if not np.isfinite(array).all():
+        raise ValueError("an array holds NaN or infinity")
+    return array

@@ -1,0 +1,170 @@
+"""Logistic regression, scored in one pass over the Arrow buffers."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from ..events.jit import Array, inline, kernel, peek
+from ..events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
+from .features import Features
+from .scorer import Band
+from .simd import LANES, below, load, lowest_bit, multiply_add, splat, store
+
+#: Events a pass; their sums stay in the first-level cache.
+_BLOCK = 2048
+#: A logit this large comes from a broken value, such as 1e300 or the largest float32, and not from an event.
+_ABSURD = 1e30
+
+
+class Logistic:
+    kind = "logistic"
+
+    def __init__(self, features: Features, weights: Array, intercepts: Array) -> None:
+        """`weights` apply to the scaled features; two classes have one row of them."""
+        self._features, self.weights, self.intercepts = features, weights, intercepts
+        self._unscaled = np.ascontiguousarray(weights * features.scale)
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Logistic":
+        weights, intercepts = arrays["weights"].astype(np.float64), arrays["intercepts"].astype(np.float64)
+        outputs = 1 if classes == 2 else classes
+        if weights.shape != (outputs, len(features.names)) or intercepts.shape != (outputs,):
+            raise ValueError("its weights do not match its features and classes")
+        return cls(features, weights, intercepts)
+
+    def arrays(self) -> dict[str, Array]:
+        return {"weights": self.weights, "intercepts": self.intercepts}
+
+    def prepare(self, band: Band) -> float:
+        return 0.2 * self.weights.size + 2.0 * len(self.weights)
+
+    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+        features, (low, high) = self._features, _logit_band(band)
+        scratch = np.empty((1 + len(self.weights), min(len(out), _BLOCK) + LANES))
+        _score(
+            slots,
+            rows,
+            start,
+            features.centre,
+            features.residue,
+            self._unscaled,
+            self.intercepts,
+            low,
+            high,
+            scratch,
+            out,
+        )
+
+
+@lru_cache(maxsize=256)
+def _logit_band(band: Band) -> tuple[float, float]:
+    """Logits beyond these give scores outside the band by far more than any rounding."""
+
+    def logit(p: float) -> float:
+        return -math.inf if p <= 0 else math.inf if p >= 1 else math.log(p) - math.log1p(-p)
+
+    return logit(min(band.low, 1) * (1 - 1e-9) - 1e-300), logit(max(band.high, 0) * (1 + 1e-9) + 1e-300)
+
+
+@inline
+def _add_four(dtype: type, slots: Array, start: int, centre: Array, weights: Array, sums: Array) -> None:
+    a, b, c, d = slots[0, DATA], slots[1, DATA], slots[2, DATA], slots[3, DATA]
+    ia, ib, ic, id_ = (
+        slots[0, OFFSET] + start,
+        slots[1, OFFSET] + start,
+        slots[2, OFFSET] + start,
+        slots[3, OFFSET] + start,
+    )
+    ca, cb, cc, cd = centre[0], centre[1], centre[2], centre[3]
+    wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
+    for i in range(len(sums)):
+        total = multiply_add(peek(dtype, a, ia + i) - ca, wa, sums[i])
+        total = multiply_add(peek(dtype, b, ib + i) - cb, wb, total)
+        total = multiply_add(peek(dtype, c, ic + i) - cc, wc, total)
+        sums[i] = multiply_add(peek(dtype, d, id_ + i) - cd, wd, total)
+
+
+@inline
+def _four_alike(slots: Array, residue: Array, j: int) -> bool:
+    if j + 4 > len(slots) or slots[j, CODE] > FLOAT64:
+        return False
+    alike = True
+    for other in range(j, j + 4):
+        alike &= slots[other, CODE] == slots[j, CODE] and slots[other, VALID] == 0 and residue[other] == 0
+    return alike
+
+
+@kernel
+def _score(
+    slots: Array,
+    rows: Array,
+    start: int,
+    centre: Array,
+    residue: Array,
+    weights: Array,
+    intercepts: Array,
+    low: float,
+    high: float,
+    scratch: Array,
+    out: Array,
+) -> None:
+    # Both ways of adding a feature do the same operations in the same order, so a score does not depend on which ran.
+    outputs = len(weights)
+    for first in range(0, len(out), _BLOCK):
+        count = min(_BLOCK, len(out) - first)
+        column = scratch[outputs][:count]
+        for c in range(outputs):
+            scratch[c][:count] = intercepts[c]
+        j = 0
+        while j < len(slots):
+            if len(rows) == 0 and _four_alike(slots, residue, j):
+                for c in range(outputs):
+                    if slots[j, CODE] == FLOAT32:
+                        _add_four(np.float32, slots[j:], start + first, centre[j:], weights[c][j:], scratch[c][:count])
+                    else:
+                        _add_four(np.float64, slots[j:], start + first, centre[j:], weights[c][j:], scratch[c][:count])
+                j += 4
+                continue
+            load_floats(slots[j], rows, start + first, centre[j], residue[j], column)
+            for c in range(outputs):
+                sums, weight = scratch[c], weights[c, j]
+                for i in range(count):
+                    sums[i] = multiply_add(column[i], weight, sums[i])
+            j += 1
+        if outputs == 1:
+            _sigmoid(scratch[0], low, high, out[first : first + count])
+        else:
+            _softmax(scratch, out[first : first + count])
+
+
+@inline
+def _sigmoid(logits: Array, low: float, high: float, out: Array) -> None:
+    for first in range(0, len(out), LANES):
+        if len(out) - first >= LANES:
+            lanes = load(logits, first)
+            store(out, first, splat(-np.inf))
+            todo = (below(lanes, splat(low)) & below(splat(-_ABSURD), lanes)) ^ ((1 << LANES) - 1)
+        else:
+            todo = (1 << (len(out) - first)) - 1
+        while todo:
+            i = first + lowest_bit(todo)
+            todo &= todo - 1
+            z = logits[i]
+            if not abs(z) < _ABSURD:
+                out[i, 0] = np.nan
+            else:
+                out[i, 0] = -np.inf if z < low else np.inf if z > high else 1 / (1 + math.exp(-z))
+
+
+@inline
+def _softmax(logits: Array, out: Array) -> None:
+    for i in range(len(out)):
+        top, total = -np.inf, 0.0
+        for c in range(out.shape[1]):
+            top = max(top, logits[c, i])
+        for c in range(out.shape[1]):
+            out[i, c] = math.exp(logits[c, i] - top) if abs(logits[c, i]) < _ABSURD else np.nan
+            total += out[i, c]
+        for c in range(out.shape[1]):
+            out[i, c] /= total

@@ -1,0 +1,158 @@
+"""A trained model: scoring tables with it, and saving it."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from ..events import sources
+from ..events.arrays import nan_as_null, strings, wrap
+from ..events.batch import Batch
+from ..events.columns import Numbers
+from ..events.errors import Unreadable
+from ..events.files import replacing
+from ..events.hints import Hints
+from ..events.jit import Array
+from ..events.layout import Layout
+from ..events.slots import EVERY_ROW
+from ..events.tables import table_of
+from ..events.threads import spread, thread_count
+from . import file
+from .features import Features
+from .knn import Knn
+from .logistic import Logistic
+from .scorer import EXACT, Band, Scorer
+
+Label = str | int | bool | float
+_KINDS: dict[str, type[Scorer]] = {"logistic": Logistic, "knn": Knn}
+#: The least work, in nanoseconds, that is worth handing to another thread.
+_TASK = 1_000_000
+
+
+class Model:
+    """Get one from `train` or `load_model`."""
+
+    def __init__(
+        self, features: Features, scorer: Scorer, classes: list[Label], positive: int | None, card: Mapping[str, Any]
+    ) -> None:
+        self.features, self.scorer, self.classes, self.positive = features, scorer, classes, positive
+        #: The options it was trained with, its features and its validation figures.
+        self.card = card
+        self.hints = Hints(needed=frozenset(features.names), numbers=frozenset(features.names))
+        #: The names of its outputs. With more than two classes, each has its probability.
+        self.outputs = ["score", "label", *(f"p_{name}" for name in classes if len(classes) > 2)]
+        self.bind: Callable[[Layout], Numbers] = lru_cache(maxsize=32)(partial(Numbers, names=features.names))
+        self._costs: dict[Band, float] = {}
+
+    def __repr__(self) -> str:
+        return f"<eventsieve {self.scorer.kind} model of {len(self.features.names)} features>"
+
+    def score(self, events: sources.Source) -> pa.Table:
+        """A row of outputs for each event, in order; nulls for one that cannot be scored."""
+        return table_of(list(self.score_batches(events)))
+
+    def score_batches(
+        self, events: sources.Source, progress: sources.Progress | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Like `score`, a batch at a time."""
+        return map(self.score_batch, sources.batches(events, self.hints, progress))
+
+    def score_batch(self, batch: Batch) -> pa.RecordBatch:
+        shares = self.shares(batch)
+        return pa.RecordBatch.from_arrays([self.output(shares, name) for name in self.outputs], schema=self.schema)
+
+    def cost(self, band: Band = EXACT) -> float:
+        """Get ready to score in a band, and estimate the nanoseconds an event takes."""
+        if band not in self._costs:
+            self._costs[band] = self.scorer.prepare(band)
+        return self._costs[band]
+
+    def shares(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
+        """What `Scorer.shares` gives for some rows of a batch, computed on the thread pool if that pays."""
+        numbers = self.bind(batch.layout)
+        count, listed = (batch.rows, EVERY_ROW) if rows is None else (len(rows), rows)
+        out = np.empty((count, 1 if len(self.classes) == 2 else len(self.classes)))
+        if not count:
+            return out
+        slots, _held = numbers.slots(batch)
+        tasks = min(int(count * self.cost(band) / _TASK), 8 * thread_count())
+        if tasks <= 1 or thread_count() == 1:
+            self.scorer.shares(slots, listed, 0, band, out)
+        else:
+            step = -(-count // tasks)
+            spread(lambda at: self.scorer.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
+        return out
+
+    def numbers(self, shares: Array, name: str) -> Array:
+        """An output other than the label, with NaN for null."""
+        if len(self.classes) == 2:
+            return shares.reshape(-1)
+        if name == "score" and self.positive is None:
+            return shares.max(1)  # type: ignore[no-any-return]
+        return np.ascontiguousarray(shares[:, self.positive if name == "score" else self.outputs.index(name) - 2])
+
+    def output(self, shares: Array, name: str) -> pa.Array:
+        if name != "label":
+            return nan_as_null(self.numbers(shares, name))
+        best = (shares[:, 0] > 0.5).astype(np.int32) if len(self.classes) == 2 else shares.argmax(1)
+        scored = shares[:, 0] == shares[:, 0]
+        return self._labels.take(wrap(best, None if np.count_nonzero(scored) == len(scored) else scored))
+
+    @cached_property
+    def _labels(self) -> pa.Array:
+        return strings(self.classes) if isinstance(self.classes[0], str) else pa.array(self.classes)  # type: ignore[arg-type]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(name, self._labels.type if name == "label" else pa.float64()) for name in self.outputs])
+
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        features = self.features
+        facts = {
+            "kind": self.scorer.kind,
+            "features": features.names,
+            "classes": self.classes,
+            "positive": self.positive,
+        }
+        arrays = {"centre": features.centre, "residue": features.residue, "scale": features.scale}
+        return facts, arrays | self.scorer.arrays()
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of everything that its scores depend on."""
+        facts, arrays = self._contents()
+        digest = xxhash.xxh3_128(repr(facts).encode())
+        for array in arrays.values():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def to_bytes(self) -> bytes:
+        facts, arrays = self._contents()
+        return file.dump(facts | {"card": dict(self.card)}, arrays)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(Path(path)) as sink:
+            sink.write(self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Model":
+        with file.checking():
+            facts, arrays = file.parse(data)
+            centre, residue, scale = (arrays[name].astype(np.float64) for name in ("centre", "residue", "scale"))
+            if not centre.shape == residue.shape == scale.shape == (len(facts.features),):
+                raise ValueError("its scaling does not match its features")
+            if facts.kind not in _KINDS:
+                raise Unreadable(f'this eventsieve has no models of kind "{facts.kind}"; upgrade it')
+            features = Features(facts.features, centre, residue, scale)
+            scorer = _KINDS[facts.kind].restore(features, len(facts.classes), arrays)
+            return cls(features, scorer, list(facts.classes), facts.positive, facts.card)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a file that `Model.save` wrote."""
+    return Model.from_bytes(Path(path).read_bytes())

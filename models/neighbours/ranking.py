@@ -1,0 +1,138 @@
+"""What the tree and the scan share: keeping the k least distances, the error margins, and the exact ranking."""
+
+import math
+
+import numpy as np
+
+from ...events.jit import Array, inline, kernel
+from ..simd import LANES, below, count_bits, load, lowest_bit, maximum, minimum, shift_in, splat, store
+
+#: Points in a leaf, stored feature by feature.
+LEAF = 4 * LANES
+
+# What a search is for. The last two take a radius for each event, and replace it with a bound on the true distance
+# of the k-th nearest point.
+#: Find the k nearest, in any order, or nearest first with their distances.
+NEAREST, RANKED = 0, 1
+#: An upper bound inside the radius, from the first k points that are surely there; inf if there are not so many.
+AT_MOST = 2
+#: A lower bound; inf if the k-th is surely outside the radius.
+AT_LEAST = 3
+
+FAR = np.float32(np.inf)
+
+
+def epsilon(features: int) -> float:
+    """Over twice the relative error of a float32 norm, which leaves room for the rounding of the bounds themselves."""
+    return (features + 16) * 2.0**-23
+
+
+@inline
+def first_bound(mode: int, radius: float, slack: float, eps: float) -> np.float32:
+    """The measured squared distance below which points matter when a search starts."""
+    if mode == AT_MOST:
+        return np.float32(max(radius * (1 - eps) - slack, 0.0) ** 2)
+    return np.float32(((radius + slack) * (1 + eps)) ** 2) if mode == AT_LEAST else FAR
+
+
+@inline
+def widened(kth: np.float32, slack: float, eps: float) -> np.float32:
+    """If k points measure `kth` or less, each of the true k nearest measures less than this."""
+    return np.float32(((math.sqrt(kth) + 2 * slack) * (1 + 2 * eps)) ** 2)
+
+
+@inline
+def true_bound(mode: int, kth: np.float32, slack: float, eps: float) -> float:
+    return (math.sqrt(kth) + slack) * (1 + eps) if mode == AT_MOST else math.sqrt(kth) * (1 - eps) - slack
+
+
+@inline
+def rough_kth(distances: Array, k: int) -> np.float32:
+    """A distance that at least k <= 16 points of a leaf do not exceed, from the least of each four."""
+    least = minimum(minimum(load(distances, 0), load(distances, 16)), minimum(load(distances, 32), load(distances, 48)))
+    store(distances, LEAF, least)
+    kth = FAR
+    for lane in range(LEAF, LEAF + LANES):
+        x = distances[lane]
+        kth = min(kth, x if LANES - count_bits(below(splat(x), least)) >= k else FAR)
+    return kth
+
+
+@inline
+def within(distances: Array, bound: np.float32) -> int:
+    """A bit for each point of a leaf that is nearer than `bound`."""
+    limit, hits = splat(bound), 0
+    for at in range(0, LEAF, LANES):
+        hits |= below(load(distances, at), limit) << at
+    return hits
+
+
+@inline
+def offer(distances: Array, hits: int, first: int, best: Array, found: Array, places: Array, count: int) -> int:
+    """Add the points of a leaf that `hits` marks to the candidates, and their distances to the sorted `best`."""
+    head = load(best, 0)
+    while hits:
+        lane = lowest_bit(hits)
+        hits &= hits - 1
+        found[count], places[count] = distances[lane], first + lane
+        count += 1
+        # Inserting x into a sorted list turns each element into the median of itself, its predecessor and x.
+        x, before = splat(distances[lane]), head
+        head = minimum(head, maximum(shift_in(splat(np.float32(0)), head), x))
+        for at in range(LANES, len(best), LANES):
+            lanes = load(best, at)
+            store(best, at, minimum(lanes, maximum(shift_in(before, lanes), x)))
+            before = lanes
+    store(best, 0, head)
+    return count
+
+
+@inline
+def narrow(found: Array, places: Array, count: int, bound: np.float32) -> int:
+    """Drop the candidates that are not nearer than `bound`."""
+    left = 0
+    for i in range(count):
+        distance = found[i]
+        found[left], places[left] = distance, places[i]
+        left += distance < bound
+    return left
+
+
+@kernel
+def settle(
+    places: Array, ids: Array, points: Array, scale: Array, events: Array, event: int, nearest: Array, distances: Array
+) -> None:
+    """Rank candidates exactly into `nearest`, with their squared `distances`."""
+    k = len(nearest)
+    distances[:] = np.inf
+    for place in places:
+        point, distance = ids[place], 0.0
+        for j in range(len(scale)):
+            distance += ((events[j, event] - points[point, j]) * scale[j]) ** 2
+        at = k
+        while at and (distance < distances[at - 1] or (distance == distances[at - 1] and point < nearest[at - 1])):
+            at -= 1
+            if at + 1 < k:
+                distances[at + 1], nearest[at + 1] = distances[at], nearest[at]
+        if at < k:
+            distances[at], nearest[at] = distance, point
+
+
+@inline
+def conclude(
+    mode: int,
+    places: Array,
+    ids: Array,
+    points: Array,
+    scale: Array,
+    events: Array,
+    event: int,
+    nearest: Array,
+    distances: Array,
+) -> None:
+    """Name the k nearest among candidates that hold them all."""
+    if mode == NEAREST and len(places) == nearest.shape[1]:
+        for i in range(len(places)):
+            nearest[event, i] = ids[places[i]]
+    else:
+        settle(places, ids, points, scale, events, event, nearest[event], distances[event if mode == RANKED else 0])

@@ -1,0 +1,227 @@
+"""A 16-ary tree of boxes in float32, along the principal axes. One pass measures all children of a node."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...events.jit import Array, aligned, inline, kernel
+from ..simd import LANES, float_bits, lane_keys, load, maximum, multiply_add, splat, store, subtract, take_least
+from .ranking import (
+    AT_LEAST,
+    AT_MOST,
+    FAR,
+    LEAF,
+    conclude,
+    epsilon,
+    first_bound,
+    narrow,
+    offer,
+    rough_kth,
+    true_bound,
+    widened,
+    within,
+)
+from .space import Search, Space
+
+#: Beyond this squared distance from the centre, in typical spreads, even float64 cannot tell the points apart.
+_ABSURD = 1e30
+_MAX_DEPTH = 8
+
+
+class Rotated(NamedTuple):
+    """A block of events as a tree reads it. The slack is NaN for one that cannot be scored."""
+
+    events: Array
+    coordinates: Array
+    slack: Array
+
+
+class Tree:
+    def __init__(self, space: Space, ids: Array) -> None:
+        self._space, self._size = space, len(ids)
+        self._turn = space.axes * space.scale
+        points = np.empty((len(ids), len(space.scale)), np.float32)
+        for at in range(0, len(ids), 1 << 16):
+            points[at : at + (1 << 16)] = space.points[ids[at : at + (1 << 16)]] @ self._turn.T
+        self._arrays = _Builder(points, ids).arrays()
+
+    def locate(self, events: Array) -> Rotated:
+        rotated = Rotated(events, np.empty(events.shape, np.float32), np.empty(events.shape[1]))
+        _rotate(events, self._turn, rotated.coordinates, rotated.slack, np.empty(events.shape[1]))
+        return rotated
+
+    def search(self, block: Rotated, search: Search) -> int:
+        """Answer a search. Returns how many nodes and leaves it measured."""
+        dims, room = len(self._turn), self._size if search.mode < AT_MOST else 0
+        floats = np.empty(search.width + 2 * LEAF + dims + room + LEAF, np.float32)
+        integers = np.empty((LANES + 1) * _MAX_DEPTH + room + LEAF, np.int32)
+        return _search(
+            *self._arrays, self._space.points, self._space.scale, *block, *search, epsilon(dims), floats, integers
+        )
+
+
+class _Builder:
+    """Halves the points along their widest axis until they fill leaves, and makes a node of every four halvings."""
+
+    def __init__(self, points: Array, ids: Array) -> None:
+        self._points, self._dims = points, points.shape[1]
+        count = -(-len(points) // LEAF)
+        self._leaves = aligned(count * self._dims * LEAF, np.float32).reshape(count, self._dims, LEAF)
+        self._leaves[:] = np.inf
+        self._source, self._ids, self._filled = ids, np.zeros((count, LEAF), np.int32), 0
+        self._boxes: list[Array] = []
+        self._children: list[Array] = []
+        span = LEAF
+        while span * LANES < len(points):
+            span *= LANES
+        self._node(np.arange(len(points)), span)
+
+    def arrays(self) -> tuple[Array, ...]:
+        boxes = aligned(len(self._boxes) * self._dims * 2 * LANES, np.float32)
+        boxes[:] = np.ravel(self._boxes)
+        return boxes, np.ravel(self._children), self._leaves.reshape(-1), self._ids.reshape(-1)
+
+    def _node(self, rows: Array, span: int) -> int:
+        """Add a node whose children hold `span` points each. A child below zero is the complement of a leaf."""
+        index, box, children = len(self._boxes), np.full((self._dims, 2, LANES), np.inf), np.zeros(LANES, np.int32)
+        self._boxes.append(box)
+        self._children.append(children)
+        for lane, part in enumerate(self._split(rows, span)):
+            points = self._points[part]
+            box[:, 0, lane], box[:, 1, lane] = points.min(0), points.max(0)
+            if span > LEAF:
+                children[lane] = self._node(part, span // LANES)
+                continue
+            self._leaves[self._filled, :, : len(part)] = points.T
+            self._ids[self._filled, : len(part)] = self._source[part]
+            children[lane] = ~self._filled
+            self._filled += 1
+        return index
+
+    def _split(self, rows: Array, span: int) -> list[Array]:
+        if len(rows) <= span:
+            return [rows] if len(rows) else []
+        axis = self._points[rows[:: 1 + len(rows) // 1024]].var(0).argmax()
+        half = -(-len(rows) // span) // 2 * span
+        order = np.argpartition(self._points[rows, axis], half)
+        return self._split(rows[order[:half]], span) + self._split(rows[order[half:]], span)
+
+
+@kernel
+def _rotate(events: Array, turn: Array, coordinates: Array, slack: Array, total: Array) -> None:
+    slack[:] = 0
+    for axis in range(len(turn)):
+        total[:] = 0
+        for j in range(len(turn)):
+            factor, column = turn[axis, j], events[j]
+            for i in range(len(total)):
+                total[i] = multiply_add(column[i], factor, total[i])
+        for i in range(len(total)):
+            coordinates[axis, i] = total[i]
+            slack[i] += total[i] * total[i]
+    # Rounding moves an event and a point by 2**-24 of their norms, and the point's is at most the event's plus their
+    # distance. The constant covers float32 underflow.
+    for i in range(len(total)):
+        slack[i] = 2.0**-22 * math.sqrt(slack[i]) + 1e-17 if slack[i] < _ABSURD else np.nan
+
+
+@inline
+def _measure_boxes(boxes: Array, node: int, event: Array) -> object:
+    # Rounding is monotonic and the operations are those of `_measure_leaf`, so no point measures less than its box.
+    total = zero = splat(np.float32(0))
+    for j in range(len(event)):
+        at, x = (node * len(event) + j) * 2 * LANES, splat(event[j])
+        gap = maximum(maximum(subtract(load(boxes, at), x), subtract(x, load(boxes, at + LANES))), zero)
+        total = multiply_add(gap, gap, total)
+    return lane_keys(total)
+
+
+@inline
+def _measure_leaf(leaves: Array, leaf: int, event: Array, distances: Array) -> None:
+    a = b = c = d = splat(np.float32(0))
+    for j in range(len(event)):
+        at, x = (leaf * len(event) + j) * LEAF, splat(event[j])
+        gap = subtract(x, load(leaves, at))
+        a = multiply_add(gap, gap, a)
+        gap = subtract(x, load(leaves, at + 16))
+        b = multiply_add(gap, gap, b)
+        gap = subtract(x, load(leaves, at + 32))
+        c = multiply_add(gap, gap, c)
+        gap = subtract(x, load(leaves, at + 48))
+        d = multiply_add(gap, gap, d)
+    store(distances, 0, a)
+    store(distances, 16, b)
+    store(distances, 32, c)
+    store(distances, 48, d)
+
+
+@kernel
+def _search(
+    boxes: Array,
+    children: Array,
+    leaves: Array,
+    ids: Array,
+    points: Array,
+    scale: Array,
+    events: Array,
+    coordinates: Array,
+    slacks: Array,
+    mode: int,
+    k: int,
+    todo: Array,
+    radii: Array,
+    nearest: Array,
+    exact: Array,
+    eps: float,
+    floats: Array,
+    integers: Array,
+) -> int:
+    dims, width, work = len(scale), -(-k // LANES) * LANES, 0
+    distances, best = floats[: 2 * LEAF], floats[2 * LEAF : 2 * LEAF + width]
+    event, found = floats[2 * LEAF + width :][:dims], floats[2 * LEAF + width + dims :]
+    # For each node on the way down: its children not yet visited, and its number.
+    keys, nodes, places = integers, integers[LANES * _MAX_DEPTH :], integers[(LANES + 1) * _MAX_DEPTH :]
+    for i in todo:
+        for j in range(dims):
+            event[j] = coordinates[j, i]
+        for at in range(0, width, LANES):
+            store(best, at, splat(FAR))
+        slack, count, depth, child, fresh = slacks[i], 0, -1, 0, True
+        bound = first_bound(mode, radii[i], slack, eps)
+        while True:
+            work += 1
+            if child >= 0:
+                depth += 1
+                nodes[depth] = child
+                store(keys, depth * LANES, _measure_boxes(boxes, child, event))
+            else:
+                _measure_leaf(leaves, ~child, event, distances)
+                if fresh and k <= LANES and bound == FAR:
+                    rough = rough_kth(distances, k)
+                    if mode == AT_MOST and rough < FAR:
+                        best[k - 1] = rough
+                        break
+                    bound = widened(rough, slack, eps)
+                fresh = False
+                hits = within(distances, bound)
+                if hits:
+                    count = offer(distances, hits, ~child * LEAF, best, found, places, count if mode < AT_MOST else 0)
+                    if mode == AT_MOST and best[k - 1] < FAR:
+                        break
+                    bound = min(bound, best[k - 1] if mode == AT_LEAST else widened(best[k - 1], slack, eps))
+            while depth >= 0:
+                key, rest = take_least(load(keys, depth * LANES))
+                if key & -LANES < float_bits(bound):
+                    store(keys, depth * LANES, rest)
+                    child = children[nodes[depth] * LANES + (key & (LANES - 1))]
+                    break
+                depth -= 1
+            if depth < 0:
+                break
+        if mode >= AT_MOST:
+            radii[i] = true_bound(mode, best[k - 1], slack, eps)
+        else:
+            count = narrow(found, places, count, bound)
+            conclude(mode, places[:count], ids, points, scale, events, i, nearest, exact)
+    return work

@@ -1,0 +1,38 @@
+"""What each kind of model provides."""
+
+import math
+from typing import ClassVar, NamedTuple, Protocol
+
+from ..events.jit import Array
+from .features import Features
+
+
+class Band(NamedTuple):
+    """The scores whose exact value matters. One below the band may be given as -inf, and one above it as +inf."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+EXACT = Band()
+
+
+class Scorer(Protocol):
+    """A fitted classifier as plain arrays. With two classes, the second is the positive one."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Scorer":
+        """The inverse of `arrays`. Raises ValueError unless they are safe for the kernels to read."""
+
+    def arrays(self) -> dict[str, Array]: ...
+
+    def prepare(self, band: Band) -> float:
+        """Build whatever scoring in a band needs. Returns a rough cost of one event, in nanoseconds."""
+
+    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+        """Fill `out`, a row for each event from position `start` of `rows`, with NaN where it cannot be scored.
+
+        With two classes it has one column, the probability of the second; else one for each class.
+        """

@@ -1,0 +1,49 @@
+"""Progress bars and tables. Names come from users, so nothing is read as markup."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from ...events import sources
+
+out = Console(markup=False, highlight=False, emoji=False)
+status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def bars() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=status, transient=True, redirect_stdout=False, disable=not status.is_terminal)
+
+
+@contextlib.contextmanager
+def file_progress() -> Iterator[sources.Progress]:
+    with bars() as progress:
+        task = progress.add_task("reading", total=None)
+
+        def advance(path: Path, share: float) -> None:
+            progress.update(task, description=path.name, total=1, completed=share)
+
+        yield advance
+
+
+def summary(counts: Mapping[str, Any]) -> str:
+    seen, kept = counts["seen"], counts["kept"]
+    reduction = f" (1 in {seen / kept:,.1f})" if kept else ""
+    return f"{seen:,} seen, {kept:,} kept{reduction}, {counts['errors']:,} errors"
+
+
+def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
+    counts = ("passed", "kept", "pure", "unknown")
+    table = Table("path", *(Column(heading, justify="right") for heading in (*counts, "kept/s")), min_width=72)
+    table.title = (
+        f"{name}, over {rates['seconds']:,.0f} s: {rates['seen_hz']:,.1f}/s in, {rates['kept_hz']:,.1f}/s kept"
+    )
+    table.caption = summary(rates)
+    for path, row in rates["paths"].items():
+        table.add_row(path, *(f"{row[count]:,}" for count in counts), f"{row['kept_hz']:,.1f}")
+    return table

@@ -1,0 +1,75 @@
+"""The commands that work on files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ...events.errors import Invalid
+from ...filters.counts import Counts
+from ...filters.menu import load_menu
+from ...filters.trigger import Trigger
+from ...models import training
+from ...models.model import load_model
+from ..client import Client
+from . import display
+from .sinks import sink
+
+
+def train(
+    files: list[Path], options: dict[str, Any], out: Path | None, name: str | None, url: str | None, token: str | None
+) -> None:
+    with display.bars() as bars:
+        task = bars.add_task("training", total=None)
+        model = training.train(
+            files, progress=lambda done, total: bars.update(task, completed=done, total=total), **options
+        )
+    if out:
+        model.save(out)
+    print(json.dumps(Client(url, token).upload(name, model) if name else model.card, indent=2))
+
+
+def score(model: str, files: list[Path], out: Path | None, url: str | None, token: str | None) -> None:
+    with sink(out, files) as add, display.file_progress() as progress:
+        if Path(model).is_file() or model.endswith(".sieve"):
+            batches = load_model(model).score_batches(files, progress)
+        else:
+            batches = Client(url, token).score_batches(model, files, progress)
+        for batch in batches:
+            add(batch)
+
+
+def filter_files(menu_file: Path, files: list[Path], out: Path | None, errors: Path | None, given: list[str]) -> None:
+    menu = load_menu(menu_file)
+    if any("=" not in pair for pair in given):
+        raise Invalid("--model takes NAME=FILE, such as gamma=gamma.sieve")
+    named = dict(pair.split("=", 1) for pair in given)
+    trigger = Trigger(menu, {name: _model_file(name, named, menu_file.parent) for name in menu.models.values()})
+    errors = errors or (out.with_suffix(f".errors{out.suffix}") if out else Path(f"{files[0].stem}.errors.jsonl"))
+    if out and errors.resolve() == out.resolve():
+        raise Invalid("--out and --errors name the same file")
+    counts = Counts()
+    # An errors file from an earlier run is replaced even by an empty one, or it would pass for this run's.
+    with (
+        sink(out, files) as keep,
+        sink(errors, files, errors.exists()) as set_aside,
+        display.file_progress() as progress,
+    ):
+        for result in trigger.stream(files, progress):
+            result.add_to(counts)
+            for outcome in result.outcomes:
+                keep(outcome.kept_events(result.legend))
+                set_aside(outcome.error_events())
+    report = counts.report()
+    display.status.print(display.summary(report) + (f", which are in {errors}" if report["errors"] else ""))
+
+
+def _model_file(reference: str, named: dict[str, str], folder: Path) -> Path:
+    name = reference.partition("@")[0]
+    if file := named.get(reference, named.get(name)):
+        return Path(file)
+    for candidate in (folder / f"{reference}.sieve", folder / reference, Path(f"{reference}.sieve")):
+        if candidate.is_file():
+            return candidate
+    raise Invalid(
+        f'no file for model "{reference}"; pass --model {name}=FILE, or put {reference}.sieve beside the menu'
+    )

@@ -1,0 +1,166 @@
+"""The running service, whatever its front door: named triggers and models on one data folder."""
+
+import asyncio
+import json
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from ..events.errors import Invalid, no_such
+from ..filters.menu import Menu, load_menu
+from ..filters.trigger import Trigger
+from .errors import Conflict, NotFound
+from .settings import Settings
+from .store.chunks import PageReader, stream_base
+from .store.database import Database
+from .store.journal import Journal
+from .store.ledger import Ledger
+from .store.registry import Registry, Version
+from .store.writer import Statement, Writer
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise Invalid(f"{name!r:.80} is no name: use up to 64 letters, digits, dots, dashes and underscores")
+
+
+@dataclass(eq=False)
+class Station:
+    """A named trigger. A request takes `trigger` once, so it sees one menu however often that is swapped."""
+
+    name: str
+    ledger: Ledger
+    #: None once it is deleted; its events and counts stay.
+    trigger: Trigger | None = None
+    #: The position after every admitted request, committed or not, and the lock that they take turns with.
+    position: int = 0
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def active(self) -> Trigger:
+        if self.trigger is None:
+            raise NotFound(f'trigger "{self.name}" was deleted; activate a menu to bring it back')
+        return self.trigger
+
+    def describe(self) -> dict[str, Any]:
+        trigger = self.active()
+        return {"name": self.name, "menu": trigger.program.legend.menu} | trigger.menu.document()
+
+
+class Engine:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.settings, self.database = settings, database
+        self._writer = Writer(database.connection)
+        self.journal, self.models = Journal(self._writer), Registry(database, self._writer)
+        self.stations: dict[str, Station] = {}
+        self.stopping = False
+        self._changing = asyncio.Lock()
+
+    async def start(self) -> None:
+        with self.database.reading() as connection:
+            for number, name, created in connection.execute("SELECT * FROM triggers").fetchall():
+                ledger = Ledger(number, created)
+                ledger.restore(connection)
+                station = self.stations[name] = Station(name, ledger, position=ledger.state.position)
+                query = "SELECT menu FROM menus WHERE trigger = ? ORDER BY id DESC LIMIT 1"
+                if text := connection.execute(query, (number,)).fetchone()[0]:
+                    station.trigger = await self._build(load_menu(json.loads(text)))
+                    ledger.counts.add(station.trigger.program.legend.paths)
+
+    def stop_waiting(self) -> None:
+        """End the reads that wait for events, so that they do not hold up a shutdown."""
+        self.stopping = True
+        for station in self.stations.values():
+            station.ledger.announce()
+
+    async def close(self) -> None:
+        await self.journal.drain()
+        self._writer.close()
+
+    def station(self, name: str) -> Station:
+        if name not in self.stations:
+            raise NotFound(no_such("trigger", name, self.stations))
+        return self.stations[name]
+
+    async def _build(self, menu: Menu) -> Trigger:
+        try:
+            versions = {alias: self.models.find(reference) for alias, reference in menu.models.items()}
+        except NotFound as error:
+            raise Invalid(f"menu: {error}") from None
+        pinned = menu.model_copy(update={"models": {alias: version.reference for alias, version in versions.items()}})
+        models = {version.reference: await self.models.load(version) for version in versions.values()}
+        return await asyncio.to_thread(Trigger, pinned, models)
+
+    async def activate(self, name: str, menu: Menu) -> Station:
+        check_name(name)
+        async with self._changing:
+            trigger, now = await self._build(menu), time.time()
+            station = self.stations.get(name) or Station(name, Ledger(len(self.stations) + 1, now))
+            number = station.ledger.number
+            created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?)", (number, name, now)
+            await self._writer.write(created, _menu_row(number, trigger))
+            self.stations[name], station.trigger = station, trigger
+            station.ledger.counts.add(trigger.program.legend.paths)
+            return station
+
+    async def deactivate(self, name: str) -> None:
+        async with self._changing:
+            station = self.station(name)
+            station.active()
+            await self._writer.write(_menu_row(station.ledger.number, None))
+            station.trigger = None
+
+    async def add_model(self, name: str, data: bytes) -> Version:
+        check_name(name)
+        async with self._changing:
+            return await self.models.add(name, data)
+
+    async def delete_model(self, reference: str) -> None:
+        async with self._changing:
+            versions = self.models.matching(reference)
+            for station in self.stations.values():
+                for version in versions:
+                    if station.trigger and version.reference in station.trigger.menu.models.values():
+                        raise Conflict(f'trigger "{station.name}" uses {version.reference}; change its menu first')
+            with self.database.reading() as connection:
+                used = connection.execute("SELECT DISTINCT value FROM menus, json_each(menu, '$.models')").fetchall()
+            await self.models.delete(versions, {reference for (reference,) in used})
+
+    async def page(
+        self, name: str, stream: int, after: int, limit: int, path: str | None, wait: float
+    ) -> tuple[pa.Table, int]:
+        """Stored events after a cursor, and the next cursor. With none yet, it waits up to `wait` seconds for some."""
+        ledger = self.station(name).ledger
+        if path is not None and path not in (paths := ledger.counts.report()["paths"]):
+            raise NotFound(f'trigger "{name}" has {no_such("path", path, paths)}')
+
+        def read(after: int) -> tuple[pa.Table, int]:
+            with self.database.reading() as connection:
+                reader = PageReader(connection, stream_base(ledger.number, stream), after, limit, path)
+                return reader.read(), reader.cursor
+
+        deadline = time.monotonic() + wait
+        while True:
+            growth = ledger.growth()
+            table, after = await asyncio.to_thread(read, after)
+            if table.num_rows or self.stopping or (left := deadline - time.monotonic()) <= 0:
+                return table, after
+            try:
+                await asyncio.wait_for(growth.wait(), left)
+            except TimeoutError:
+                return table, after
+
+    def rates(self, name: str, window: float | None) -> dict[str, Any]:
+        station = self.station(name)
+        with self.database.reading() as connection:
+            rates = station.ledger.rates(connection, window, time.time())
+        return rates | {"menu": station.trigger.program.legend.menu if station.trigger else None}
+
+
+def _menu_row(number: int, trigger: Trigger | None) -> Statement:
+    menu = (trigger.program.legend.menu, json.dumps(trigger.menu.document())) if trigger else (None, None)
+    return "INSERT INTO menus (trigger, time, hash, menu) VALUES (?, ?, ?, ?)", (number, time.time(), *menu)

@@ -1,0 +1,92 @@
+"""The ASGI application: access control, a short cut for the two hot routes, and FastAPI for the rest."""
+
+import re
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from pydantic.json_schema import models_json_schema
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from ...events.errors import SieveError, from_validation
+from ...events.formats import Format
+from ...filters.menu import Menu
+from ..engine import Engine
+from ..jobs import Jobs
+from ..metrics import registry_of
+from . import hot, problems, routes, schemas
+from .access import OPEN_PATHS, Access
+
+_HOT = (
+    (re.compile(r"/v1/triggers/([^/]+)/events"), hot.post_events),
+    (re.compile(r"/v1/models/([^/]+)/score"), hot.post_score),
+)
+_CONTENT_TYPES = {form: (b"content-type", form.value.encode()) for form in Format}
+
+
+@lru_cache(maxsize=1024)
+def _hot_route(path: str) -> tuple[hot.Handler, str] | None:
+    return next(((handler, match[1]) for pattern, handler in _HOT if (match := pattern.fullmatch(path))), None)
+
+
+class App:
+    def __init__(self, engine: Engine, jobs: Jobs, token: str | None) -> None:
+        self._engine, self._access, self._api = engine, Access(token), _Api(secured=token is not None)
+        self._api.state.engine, self._api.state.jobs, self._api.state.metrics = engine, jobs, registry_of(engine)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, path = dict(scope["headers"]), scope["path"]
+        try:
+            self._access.check(path, headers)
+            if route := scope["method"] == "POST" and _hot_route(path):
+                form, content = await route[0](self._engine, route[1], headers, scope, receive)
+        except Exception as error:
+            return await problems.answer(error)(scope, receive, send)
+        if not route:
+            return await self._api(scope, receive, send)
+        head = [_CONTENT_TYPES[form], (b"content-length", b"%d" % len(content))]
+        await send({"type": "http.response.start", "status": 200, "headers": head})
+        await send({"type": "http.response.body", "body": content})
+
+
+class _Api(FastAPI):
+    def __init__(self, secured: bool) -> None:
+        super().__init__(
+            title="eventsieve",
+            summary="A trigger for high-rate event streams.",
+            version=version("eventsieve"),
+            redoc_url=None,
+            generate_unique_id_function=lambda route: route.name,
+            responses=schemas.refusals(),
+            exception_handlers=dict.fromkeys([SieveError, RequestValidationError, HTTPException, Exception], _refuse),
+        )
+        self._secured = secured
+        for router in (routes.models, routes.triggers, routes.operations):
+            self.include_router(router)
+        self.get("/", include_in_schema=False)(lambda: RedirectResponse("/docs"))
+
+    def openapi(self) -> dict[str, Any]:
+        """FastAPI's document, with what it cannot see: bodies that are read as raw bytes, and the token."""
+        document = super().openapi()
+        extra = models_json_schema(
+            [(Menu, "validation"), (schemas.Problem, "validation")], ref_template="#/components/schemas/{model}"
+        )
+        document["components"]["schemas"] |= extra[1]["$defs"]
+        if self._secured:
+            document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+            for path in document["paths"].keys() - OPEN_PATHS:
+                for operation in document["paths"][path].values():
+                    operation["security"] = [{"token": []}]
+        return document
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return problems.problem(
+            error.status_code, f"no route for {request.method} {request.url.path}; see /docs", error.headers
+        )
+    return problems.answer(from_validation("request", error) if isinstance(error, RequestValidationError) else error)  # type: ignore[arg-type]

@@ -1,0 +1,137 @@
+"""Receiving a request's body into a pooled buffer, and decoding Arrow batches from it as they arrive."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from starlette.types import Receive, Scope
+
+from ...events.batch import Batch
+from ...events.errors import TooLarge, Unreadable
+from ...events.formats import Format, decode, recognise
+from ...events.hints import Hints
+from ...events.ipc import StreamDecoder
+from ...events.jit import Array, aligned
+from ..settings import Settings
+from .media import stated_format
+from .protocol import CONNECTION
+
+Headers = dict[bytes, bytes]
+
+#: Idle buffers by their size, a power of two. Fresh memory costs a page fault every 4 kB, more than judging it.
+_idle: defaultdict[int, list[Array]] = defaultdict(list)
+_IDLE_BYTES_A_SIZE = 1 << 26
+_READ_AHEAD = 1 << 16
+#: A body up to this size decodes quickly enough for the event loop, unless its format compresses.
+_SMALL = 1 << 14
+
+
+def _borrow(size: int) -> Array:
+    size = 1 << max(size - 1, _READ_AHEAD - 1).bit_length()
+    return _idle[size].pop() if _idle[size] else aligned(size, np.uint8)
+
+
+class Body:
+    """Call `release` once nothing reads it any more; after a failure, when a thread still might, just drop it."""
+
+    __slots__ = ("_decoder", "_end", "_failure", "_length", "_limit", "_memory", "_offer", "_settings", "_view", "form")
+
+    def __init__(self, headers: Headers, settings: Settings, limit: int | None = None) -> None:
+        self._settings, self._limit = settings, min(limit or settings.max_body_bytes, settings.max_body_bytes)
+        self._length = int(headers[b"content-length"]) if b"content-length" in headers else None
+        self._check(self._length or 0)
+        self._memory, self._end = _borrow(self._length or 0), 0
+        self._view = self._memory.data
+        self._decoder: StreamDecoder | None = None
+        self._offer: Callable[[Batch], bool] | None = None
+        self._failure: Exception | None = None
+        self.form: Format | None = None
+
+    def _check(self, size: int) -> None:
+        if size > self._limit:
+            raise TooLarge(f"the body is larger than {self._limit:,} bytes; send it in smaller parts")
+
+    def expect_table(self, headers: Headers, offer: Callable[[Batch], bool] | None = None) -> None:
+        """`offer` gets each batch that is ready early, and says whether the batches so far may be overwritten."""
+        self.form = stated_format(headers)
+        if offer and self.form is Format.ARROW_STREAM:
+            self._decoder, self._offer = StreamDecoder(self._settings.allowance()), offer
+
+    async def receive(self, scope: Scope, receive: Receive) -> None:
+        received = 0
+        while True:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise Unreadable("the connection closed before the body was complete")
+            data = message.get("body", b"")
+            received += len(data)
+            if self._length is None:
+                self._check(received)
+                self._make_room(len(data))
+            self._view[self._end : self._end + len(data)] = data
+            self.advance(len(data))
+            if not message.get("more_body"):
+                break
+            if self._length and received < self._length and (connection := scope.get("state", {}).get(CONNECTION)):
+                if not await connection.pour(self, self._length - received):
+                    raise Unreadable("the connection closed before the body was complete")
+                break
+        if self._failure:
+            raise self._failure
+
+    def _make_room(self, count: int) -> None:
+        if self._end + count > len(self._memory):
+            larger = _borrow(self._end + count)
+            larger[: self._end] = self._memory[: self._end]
+            self._memory, self._view = larger, larger.data
+
+    def space(self, most: int) -> memoryview:
+        if decoder := self._decoder:  # Stop soon after the current batch, so that little has to move when it is done.
+            most = (
+                min(most, max(decoder.start + decoder.lacking - self._end, 0) + _READ_AHEAD)
+                if most > _READ_AHEAD
+                else most
+            )
+        return self._view[self._end : self._end + most]
+
+    def advance(self, count: int) -> None:
+        self._end += count
+        decoder, offer = self._decoder, self._offer
+        if decoder is None or offer is None:
+            return
+        try:
+            spent = False
+            while batch := decoder.next(self._memory, self._end):
+                spent = offer(batch)
+        except Exception as error:  # It is raised once the client has finished sending, and can hear it.
+            self._failure, self._decoder = error, None
+            return
+        if spent and self._end - decoder.start > 8:  # The next batch lands on this one, which is still in cache.
+            self._view[: self._end - decoder.start] = self._view[decoder.start : self._end]
+            self._end, decoder.start = self._end - decoder.start, 0
+
+    @property
+    def data(self) -> Array:
+        return self._memory[: self._end]
+
+    def table_format(self) -> Format:
+        """The stated format, unless the data plainly is another: people mix up the two Arrow formats."""
+        if self.form in (None, Format.ARROW_FILE, Format.ARROW_STREAM):
+            self.form = recognise(self._view[: min(self._end, 256)].tobytes(), self.form or Format.CSV)
+        return self.form
+
+    def rest(self, hints: Hints) -> tuple[Iterator[Batch] | None, bool]:
+        """The batches not offered yet, if there may be any, and whether they are cheap to decode."""
+        decoder = self._decoder
+        if decoder and decoder.layout:
+            if decoder.done(self._memory, self._end):
+                return None, True
+            return decoder.rest(self._memory, self._end), decoder.is_cheap(self._memory, self._end)
+        form = self.table_format()
+        small = self._end <= _SMALL and form in (Format.CSV, Format.TSV, Format.JSON, Format.JSON_LINES)
+        return decode(self.data, form, hints, self._settings.allowance()), small
+
+    def release(self) -> None:
+        idle = _idle[len(self._memory)]
+        if (len(idle) + 1) * len(self._memory) <= _IDLE_BYTES_A_SIZE:
+            idle.append(self._memory)

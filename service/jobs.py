@@ -1,0 +1,107 @@
+"""Training jobs. Each runs in a child process at low priority, so that it can neither stall nor kill the trigger."""
+
+import asyncio
+import secrets
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..events.errors import Invalid, SieveError, TooLarge, Unreadable
+from ..events.formats import Format
+from ..events.jit import Array
+from ..models.options import Options
+from .engine import Engine, check_name
+from .errors import NotFound, Unavailable
+
+#: The child's exit status for each kind of bad input.
+EXIT_STATUS: dict[type[SieveError], int] = {Unreadable: 64, Invalid: 65, TooLarge: 66}
+_REMEMBERED = 256
+_QUEUED = 16
+
+
+@dataclass
+class Job:
+    id: str
+    status: str = "queued"
+    model: dict[str, Any] | None = None
+    error: SieveError | None = None
+    task: asyncio.Task[None] | None = None
+
+    async def result(self) -> dict[str, Any]:
+        """The new model's card."""
+        if self.task:
+            await asyncio.shield(self.task)
+        if self.model is None:
+            raise self.error or Unavailable("the training was cut short")
+        return self.model
+
+
+class Jobs:
+    """Runs one training at a time. Jobs do not outlive the process; their models do."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._folder = engine, engine.database.folder / "training"
+        self._jobs: dict[str, Job] = {}
+        self._turn = asyncio.Lock()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def find(self, job_id: str) -> Job:
+        if job_id not in self._jobs:
+            raise NotFound(f"no job {job_id!r:.40}; jobs are forgotten at a restart, though their models stay")
+        return self._jobs[job_id]
+
+    async def start(self, name: str, options: Options, body: Array, form: Format) -> Job:
+        check_name(name)
+        finished = [job.id for job in self._jobs.values() if job.status in ("done", "failed")]
+        if len(self._jobs) - len(finished) >= _QUEUED:
+            raise Unavailable(f"{_QUEUED} trainings are under way already; retry when one is done")
+        for job_id in finished[:-_REMEMBERED]:
+            del self._jobs[job_id]
+        job = Job(secrets.token_hex(8))
+        folder = self._folder / job.id
+        folder.mkdir(parents=True)
+        await asyncio.to_thread(body.tofile, folder / "events")
+        (folder / "options").write_text(options.model_dump_json())
+        self._jobs[job.id], job.task = job, asyncio.create_task(self._run(job, name, folder, form))
+        return job
+
+    async def close(self) -> None:
+        tasks = [job.task for job in self._jobs.values() if job.task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _run(self, job: Job, name: str, folder: Path, form: Format) -> None:
+        try:
+            async with self._turn:
+                job.status = "running"
+                await self._train(folder, form)
+                data = await asyncio.to_thread((folder / "model").read_bytes)
+                job.model, job.status = (await self._engine.add_model(name, data)).describe(), "done"
+        except (SieveError, OSError) as error:
+            job.error = error if isinstance(error, SieveError) else Unavailable(f"training failed: {error.strerror}")
+            job.status = "failed"
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    async def _train(self, folder: Path, form: Format) -> None:
+        settings = self._engine.settings
+        arguments = [str(folder), form.value, str(settings.max_decoded_bytes), str(settings.max_rows)]
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-m", f"{__package__}.trainer", *arguments, stdout=asyncio.subprocess.PIPE
+        )
+        try:
+            message, _ = await child.communicate()
+        finally:
+            if child.returncode is None:
+                child.kill()
+                await child.wait()
+        for kind, status in EXIT_STATUS.items():
+            if child.returncode == status:
+                raise kind(message.decode())
+        if child.returncode:
+            raise Unavailable(
+                f"the training process died with status {child.returncode}; it may have run out of memory"
+            )

@@ -1,0 +1,1 @@
+"""The data folder: models, menus, counts and kept events."""

@@ -1,0 +1,139 @@
+"""Commit: events, counts and state of a group of requests, in one transaction.
+
+One group is with the writer at a time, and the requests that arrive meanwhile form the next.
+"""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from ...events.jit import Array
+from ...filters.admit import State
+from ...filters.counts import Counts
+from ..errors import Unavailable
+from .chunks import Chunk, stream_base
+from .ledger import Ledger
+from .writer import Statement, Writer, resolve
+
+#: The longest that counts wait for a commit to ride on, in seconds.
+_RIDE = 0.25
+_ROWS_A_STATEMENT = 16
+
+
+class Entry(NamedTuple):
+    """What one request adds."""
+
+    ledger: Ledger
+    paths: tuple[str, ...]
+    counts: Array
+    #: How far it moves the trigger's position.
+    advance: int
+    chunks: list[Chunk]
+
+
+class Journal:
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._loop = writer, asyncio.get_running_loop()
+        self._waiting: list[tuple[Entry, asyncio.Future[None]]] = []
+        #: Ledgers that are ahead of the database.
+        self._ahead: set[Ledger] = set()
+        self._layouts: set[bytes] = set()
+        self._busy = False
+        self._timer: asyncio.TimerHandle | None = None
+        #: Why the last commit failed, until one succeeds.
+        self.fault: Unavailable | None = None
+
+    def add(self, entry: Entry) -> asyncio.Future[None] | None:
+        """Returns what to wait for before answering; nothing if the entry has only counts and the store is sound."""
+        if not entry.chunks and not self.fault:
+            self._book(entry)
+            self._remember(entry.ledger)
+            return None
+        committed = self._loop.create_future()
+        self._waiting.append((entry, committed))
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._commit)  # After the other requests of this turn of the loop.
+        return committed
+
+    async def drain(self) -> None:
+        """Write out whatever is pending."""
+        while self._busy or (self._ahead and not self.fault):
+            self._flush()
+            await asyncio.sleep(0.005)
+        if self._timer:
+            self._timer.cancel()
+
+    @staticmethod
+    def _book(entry: Entry) -> None:
+        ledger = entry.ledger
+        ledger.counts.add(entry.paths, entry.counts)
+        if entry.advance:
+            ledger.state = State(ledger.state.position + entry.advance)
+
+    def _remember(self, ledger: Ledger) -> None:
+        self._ahead.add(ledger)
+        self._timer = self._timer or self._loop.call_later(_RIDE, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._flush()
+        for ledger in list(self._ahead):
+            self._remember(ledger)
+
+    def _flush(self) -> None:
+        if self._ahead and not self._busy:
+            self._busy = True
+            self._commit()
+
+    def _commit(self) -> None:
+        group, self._waiting, now = self._waiting, [], time.time()
+        drafts = {ledger: _Draft(ledger) for ledger in self._ahead.union(entry.ledger for entry, _ in group)}
+        self._ahead.clear()
+        layouts, values = {}, []
+        for entry, _ in group:
+            draft = drafts[entry.ledger]
+            draft.counts.add(entry.paths, entry.counts)
+            draft.position += entry.advance
+            for stream, rows, layout, verdicts, events in entry.chunks:
+                draft.seqs[stream] += rows
+                key = stream_base(entry.ledger.number, stream) + draft.seqs[stream]
+                values += [key, rows, int(now * 1e6), layout[0], verdicts, events]
+                if layout[0] not in self._layouts:
+                    layouts[layout[0]] = layout
+        statements: list[Statement] = [
+            ("INSERT OR IGNORE INTO layouts VALUES (?, ?, ?)", row) for row in layouts.values()
+        ]
+        for start in range(0, len(values), 6 * _ROWS_A_STATEMENT):  # Each statement costs the writer a turn at the GIL.
+            part = values[start : start + 6 * _ROWS_A_STATEMENT]
+            statements.append(("INSERT INTO chunks VALUES " + ",".join(["(?,?,?,?,?,?)"] * (len(part) // 6)), part))
+        for ledger, draft in drafts.items():
+            statements += ledger.record(draft.counts, State(draft.position), now)
+
+        def done(error: Unavailable | None) -> None:
+            self.fault = error
+            for entry, committed in group:
+                if not error:
+                    self._book(entry)
+                resolve(committed, error)
+            for ledger, draft in drafts.items():
+                if error:
+                    self._remember(ledger)  # Trying its counts again also finds out when the store is back.
+                elif ledger.seqs != draft.seqs:
+                    ledger.seqs = draft.seqs
+                    ledger.announce()
+            if not error:
+                self._layouts.update(layouts)
+            self._busy = bool(self._waiting)
+            if self._busy:
+                self._commit()
+
+        self._writer.submit(statements, done)
+
+
+class _Draft:
+    """A ledger as it will be if a group commits."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.counts: Counts = ledger.counts.copy()
+        self.position, self.seqs = ledger.state.position, ledger.seqs.copy()

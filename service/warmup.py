@@ -1,0 +1,39 @@
+"""Compiling every kernel, or loading it from the cache, before the first request needs it."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..events.arrays import strings, wrap
+from ..events.batch import Batch
+from ..events.formats import Format, decode
+from ..events.hints import Hints
+from ..events.json_text import nesting_depth
+from ..events.limits import Allowance
+from ..events.output import encode
+from ..filters.trigger import Trigger
+from ..models.features import Features
+from ..models.knn import Knn
+from ..models.logistic import Logistic
+from ..models.model import Model
+from ..models.neighbours.index import Index
+
+
+def warm_up() -> None:
+    values = np.arange(4.0)
+    features = Features(["x"], np.zeros(1), np.zeros(1), np.ones(1))
+    scorers = {
+        "line": Logistic(features, np.ones((1, 1)), np.zeros(1)),
+        "near": Knn(features, 2, values.reshape(-1, 1), np.array([0, 0, 1, 1], np.int32), 1, by_distance=False),
+    }
+    models = {name: Model(features, scorer, [0, 1], 1, {}) for name, scorer in scorers.items()}
+    Index(values.reshape(-1, 1), features.scale, 1, scan=True).nearest(values.reshape(1, -1))
+
+    flat = pa.table({"x": wrap(values), "n": wrap(np.arange(4))})
+    paths = {"all": {"when": "n >= 0 and line.score > 0.5 and near.score > 0.5"}, "some": {"prescale": 2}}
+    menu = {"models": {name: name for name in models}, "paths": paths}
+    for form in (Format.ARROW_STREAM, Format.ARROW_FILE):
+        body = np.frombuffer(encode(flat, form), np.uint8).copy()
+        Trigger(menu, models).evaluate(list(decode(body, form, Hints(), Allowance(1 << 20, 4))))
+    Batch.of(flat.to_batches()[0]).take(np.arange(2))
+    _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
+    nesting_depth(np.frombuffer(b"{}", np.uint8))

@@ -1,0 +1,49 @@
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+# Numba's cache misses an edit to a callee in another file, so the folder is named after all the sources with kernels.
+_sources = sorted(path for layer in ("events", "models", "filters") for path in (ROOT / layer).rglob("*.py"))
+_kernels = b"".join(text for path in _sources if b"jit import" in (text := path.read_bytes()) or path.name == "jit.py")
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "kernels" / hashlib.sha256(_kernels).hexdigest()[:16])
+for _name in [name for name in os.environ if name.startswith("EVENTSIEVE_") and "_TEST_" not in name]:
+    del os.environ[_name]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("EVENTSIEVE_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"a test may not be skipped here: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (folder := os.environ.get("EVENTSIEVE_TEST_DATA")):
+        pytest.skip("set EVENTSIEVE_TEST_DATA to the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def program():
+    return lambda name: shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A service that tests share, each with names of its own."""
+    from running import Server
+
+    with Server(tmp_path_factory.mktemp("service")) as running:
+        yield running
+
+
+@pytest.fixture
+def name(request):
+    return "t" + hashlib.sha256(request.node.nodeid.encode()).hexdigest()[:12]

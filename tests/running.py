@@ -1,0 +1,66 @@
+"""Real processes for tests: the service, and the command line."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import httpx
+import pyarrow as pa
+
+import eventsieve as es
+
+COMMAND = str(Path(sys.executable).with_name("eventsieve"))
+ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def stream(table, rows=None, **options):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, max_chunksize=rows)
+    return sink.getvalue().to_pybytes()
+
+
+class Server:
+    def __init__(self, folder, *options, env=None, prefix=()):
+        self.folder, self.log = folder, []
+        self.process = subprocess.Popen(
+            [*prefix, COMMAND, "serve", "--port", "0", "--data", str(folder), *options],
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | (env or {}),
+        )
+        for line in self.process.stderr:
+            self.log.append(line)
+            if " ready at " in line:
+                break
+        else:
+            raise AssertionError("".join(self.log))
+        self._reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
+        self._reader.start()
+        self.port = int(line.rpartition(":")[2])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.client, self.http = es.Client(self.url), httpx.Client(base_url=self.url, timeout=120)
+
+    def post(self, trigger, body, **headers):
+        return self.http.post(f"/v1/triggers/{trigger}/events", content=body, headers=ARROW | headers)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.http.close()
+        self.process.terminate()
+        self.process.wait(60)
+        self._reader.join()
+        self.process.stderr.close()
+        assert "Traceback" not in "".join(self.log), "".join(self.log)

@@ -1,0 +1,138 @@
+"""What a 2xx promised is there after a restart, a crash or a full disk."""
+
+import contextlib
+import itertools
+import random
+import resource
+import sqlite3
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pyarrow as pa
+import pytest
+from naive import blobs, table_of
+from running import Server, cli, stream
+
+import eventsieve as es
+from eventsieve.filters.admit import State
+from eventsieve.filters.counts import Counts
+from eventsieve.service.store.database import Database
+from eventsieve.service.store.ledger import Ledger
+
+TENTH = {"paths": {"tenth": {"when": "event % 10 == 0"}}}
+
+
+def body(request):
+    return stream(pa.table({"event": np.arange(1000 * request, 1000 * (request + 1))}), 600)
+
+
+def test_models_menus_counts_and_position_survive_a_restart(tmp_path):
+    table = table_of(*blobs(3000))
+    model = es.train(table, label="y", kind="knn", cv=0)
+    menu = {"models": {"m": "m@1"}, "paths": {"p": {"when": "m.score > 0.9 and x0 > 1"}, "z": {"prescale": 20}}}
+    with Server(tmp_path) as server:
+        server.client.upload("m", model)
+        server.client.activate("t", menu)
+        server.client.upload("m", es.train(table, label="y", cv=0))
+        server.client.send("t", table.slice(0, 1000))
+        for row in range(1000, 1010):
+            server.client.send("t", table.slice(row, 1))
+        assert "another eventsieve is using" in cli("serve", "--port", 0, "--data", tmp_path, status=1).stderr
+    with Server(tmp_path) as server:
+        server.client.send("t", table.slice(1010))
+        expected = es.Trigger(menu, {"m": model}).run(table)
+        assert server.client.read("t").drop_columns(["sieve_seq", "sieve_time"]) == expected.kept
+        assert server.client.rates("t")["seen"] == 3000
+        assert server.client.card("m")["version"] == 2
+
+
+def crash_under_load(folder, kills):
+    draw, numbers, answered, tried = random.Random(0), itertools.count(), set(), set()
+
+    def load(server):
+        with contextlib.suppress(httpx.TransportError):
+            for request in itertools.islice(numbers, 20_000):
+                tried.add(request)
+                server.post("t", body(request)).raise_for_status()
+                answered.add(request)
+
+    for _ in range(kills):
+        with Server(folder) as server, ThreadPoolExecutor(4) as pool:
+            server.client.activate("t", TENTH)
+            senders = [pool.submit(load, server) for _ in range(4)]
+            time.sleep(draw.uniform(0.1, 0.5))
+            server.process.kill()
+            for sender in senders:
+                sender.result()
+    with Server(folder) as server:
+        kept, rates = server.client.read("t"), server.client.rates("t")
+    stored = set((kept["event"].to_numpy() // 1000).tolist())
+    assert answered
+    assert answered <= stored <= tried
+    assert sorted(kept["event"].to_pylist()) == [1000 * r + n for r in sorted(stored) for n in range(0, 1000, 10)]
+    assert (rates["seen"], rates["kept"]) == (1000 * len(stored), kept.num_rows)
+    assert kept["sieve_seq"].to_pylist() == list(range(1, kept.num_rows + 1))
+
+
+def test_kill_9_loses_no_answered_request_and_splits_none(tmp_path):
+    crash_under_load(tmp_path, kills=4)
+
+
+@pytest.mark.soak
+def test_many_kills(tmp_path):
+    crash_under_load(tmp_path, kills=60)
+
+
+def test_counts_of_requests_that_keep_nothing_reach_the_disk_within_a_second(tmp_path):
+    with Server(tmp_path) as server:
+        server.client.activate("t", TENTH)
+        assert server.client.send("t", {"event": [1, 2, 3]})["kept"] == 0
+        time.sleep(1)
+        server.process.kill()
+    with Server(tmp_path) as server:
+        assert server.client.rates("t")["seen"] == 3
+
+
+if sys.platform == "linux":
+
+    def test_a_failing_disk_refuses_requests_and_recovers(tmp_path):
+        with Server(tmp_path) as server:
+            server.client.activate("t", TENTH)
+            server.post("t", body(0)).raise_for_status()
+            limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+            refused = server.post("t", body(1))
+            assert refused.status_code in (503, 507)
+            assert "nothing was stored" in refused.json()["detail"]
+            assert server.http.get("/readyz").status_code == 503
+            assert server.post("t", stream(pa.table({"event": [1]}))).status_code == refused.status_code
+            resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
+            server.post("t", body(1)).raise_for_status()
+            assert server.http.get("/readyz").status_code == 200
+            assert server.client.read("t")["event"].to_pylist() == list(range(0, 2000, 10))
+            assert server.client.rates("t")["seen"] == 2000
+
+
+def test_a_folder_from_a_newer_release_is_refused(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "eventsieve.db")) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    before = (tmp_path / "eventsieve.db").read_bytes()
+    assert "format 99" in cli("serve", "--port", 0, "--data", tmp_path, status=1).stderr
+    assert (tmp_path / "eventsieve.db").read_bytes() == before
+
+
+def test_history_thins_with_age_and_windows_stay_exact(tmp_path):
+    with contextlib.closing(Database(tmp_path)) as database:
+        ledger, start, connection = Ledger(1, 0.0), 0, database.connection
+        connection.execute("BEGIN")
+        for now in range(start, 3 * 86400, 10):  # One event every ten seconds.
+            ledger.counts.add((), np.array([1, 0, 0]))
+            for statement in ledger.record(Counts.of(ledger.counts.report()), State(), now):
+                connection.execute(*statement)
+        assert connection.execute("SELECT count(*) FROM counts").fetchone()[0] < 3500
+        for window in (60, 3000, 7200, 2.5 * 86400):
+            rates = ledger.rates(connection, window, now + 9.5)
+            assert window <= rates["seconds"] <= 1.02 * window
+            assert rates["seen"] == rates["seconds"] // 10 + (rates["seconds"] % 10 > 9)

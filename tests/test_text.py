@@ -1,0 +1,119 @@
+"""CSV and JSON: no value changes on the way in or out."""
+
+import csv
+import io
+import json
+
+import pyarrow as pa
+import pytest
+
+import eventsieve as es
+from eventsieve.events import sources
+from eventsieve.events.formats import Format, read_text
+from eventsieve.events.hints import Hints
+from eventsieve.events.output import encode
+
+
+def column(text, form, **hints):
+    return read_text(text.encode(), form, Hints(**hints)).column(0)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values"),
+    [
+        (["1", "2"], "double", [1, 2]),
+        (["1", " 1.6", "NA", '""'], "double", [1, 1.6, None, None]),
+        (["007", "8"], "string", ["007", "8"]),
+        (["+4412", "0x1f"], "string", ["+4412", "0x1f"]),
+        (["yes", "no"], "string", ["yes", "no"]),
+        (["true", "False"], "bool", [True, False]),
+        (["NA"], "string", ["NA"]),
+        (["2024-01-02"], "string", ["2024-01-02"]),
+        (["9007199254740993", "-1"], "int64", [2**53 + 1, -1]),
+        (["18446744073709551615"], "uint64", [2**64 - 1]),
+        (["9007199254740993", "0.5"], "string", ["9007199254740993", "0.5"]),
+        (['"two\nlines"'], "string", ["two\nlines"]),
+    ],
+)
+def test_csv_cells_keep_their_values(cells, kind, values):
+    found = column("\n".join(["x", *cells]), Format.CSV)
+    assert (str(found.type), found.to_pylist()) == (kind, values)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([1, 2], "double"),
+        ([1, 1.5, None, 1e300], "double"),
+        ([2**53 + 1, -1], "int64"),
+        ([2**64 - 1, 0], "uint64"),
+        (["2024-01-02", "2024-01-02T03:04:05"], "string"),
+        ([{"when": "2024-01-02", "big": [2**64 - 1]}], "struct<when: string, big: list<item: uint64>>"),
+    ],
+)
+@pytest.mark.parametrize("as_array", [True, False])
+def test_json_values_come_back_as_sent(values, kind, as_array):
+    events = [{"x": value} for value in values]
+    batch = read_text(
+        (json.dumps(events, indent=1) if as_array else "\n".join(map(json.dumps, events))).encode(),
+        Format.JSON,
+        Hints(),
+    )
+    assert str(batch.column(0).type) == kind
+    assert json.dumps(json.loads(encode(pa.table(batch), Format.JSON))) == json.dumps(events)
+
+
+def test_hints_decide_ids_numbers_and_absent_keys():
+    assert column("event_id\n7", Format.CSV).type == column('{"event_id": 7}', Format.JSON).type == pa.int64()
+    assert column("x\n1.10", Format.CSV, ids={"x"}).to_pylist() == ["1.10"]
+    assert column("x\n007", Format.CSV, numbers={"x"}).to_pylist() == [7]
+    assert column("x\n7", Format.CSV, declared={"x": pa.int8()}).type == pa.int8()
+    assert column('{"x": 7}', Format.JSON, declared={"x": pa.int8()}).type == pa.int8()
+    assert column("{}", Format.JSON, needed=frozenset("x")).to_pylist() == [None]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "cause"),
+    [
+        ("x\n1\n2\nmany\n4", Format.CSV, "column \"x\" holds 'many', which is not a number"),
+        ("x,y\n1", Format.CSV, "Expected 2 columns"),
+        ('{"y": 9007199254740993}{"y": 0.5}', Format.JSON, 'no number type holds 9007199254740993 .* "y"'),
+        ('{"y": 1}{"y": "a"}', Format.JSON, "changed from number to string"),
+        ("[1, 2]", Format.JSON, "must be an object"),
+        ('[{"x": 1}], "y": [2]', Format.JSON, "follows the array"),
+        ('{"x": 1', Format.JSON, "cannot read the JSON"),
+        ('{"y":' + "[" * 100_000, Format.JSON, "nested more than"),
+    ],
+)
+def test_bad_text_is_refused_with_the_cause(text, form, cause):
+    with pytest.raises(es.SieveError, match=cause):
+        column(text, form, numbers=frozenset("x"))
+
+
+@pytest.mark.parametrize("block", [1 << 24, 1 << 13])
+def test_a_file_takes_its_types_from_every_row(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(sources, "_BLOCK", block)
+    rows = [(n, n, n) for n in range(30_000)] + [(1.6, "007", 2**53 + 1)]
+    (tmp_path / "e.csv").write_text("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    (tmp_path / "e.jsonl").write_text("".join(json.dumps({"a": a}) + "\n" for a, _, _ in rows))
+    trigger = es.Trigger({"paths": {"all": {}}})
+    assert trigger.run(tmp_path / "e.csv").kept.select("abc").to_pylist() == [
+        {"a": a, "b": str(b), "c": c} for a, b, c in rows
+    ]
+    assert trigger.run(tmp_path / "e.jsonl").kept["a"].to_pylist() == [a for a, _, _ in rows]
+
+
+def test_text_output_holds_every_kind_of_value():
+    table = pa.table(
+        {
+            "=name": ["=SUM(A1)", "-5"],
+            "nan": [float("nan"), 0.1],
+            "bytes": [b"\xff", None],
+            "time": pa.array([1, None], pa.timestamp("ns")),
+            "list": [["a"], []],
+        }
+    )
+    first = {"=name": "=SUM(A1)", "nan": None, "bytes": "/w==", "time": "1970-01-01T00:00:00.000000001", "list": ["a"]}
+    assert json.loads(encode(table, Format.JSON_LINES).splitlines()[0]) == first
+    header, *rows = csv.reader(io.StringIO(encode(table, Format.CSV).decode()))
+    assert [header[0], rows[0][0], rows[1][0], rows[0][4]] == ["'=name", "'=SUM(A1)", "-5", '["a"]']

@@ -1,4 +1,4 @@
-"""Batches of events, held in whichever form is cheapest: a record batch, or an IPC message used in place."""
+"""Batches of events, held in whichever form is cheapest: a record batch, or columns used where they lie."""
 
 from collections.abc import Iterable, Iterator
 
@@ -24,35 +24,36 @@ SLICE_ROWS = 1 << 17
 class Batch:
     """Events of one layout."""
 
-    __slots__ = ("_arrow", "_message", "_slots", "_source", "layout", "rows")
+    __slots__ = ("_arrow", "_message", "_owner", "_slots", "layout", "rows")
 
     def __init__(
         self,
         layout: Layout,
         rows: int,
         arrow: pa.RecordBatch | None = None,
-        message: Array | None = None,
         slots: Array | None = None,
-        source: tuple["Batch", int] | None = None,
+        owner: object = None,
+        message: Array | None = None,
     ) -> None:
+        """Give a record batch, slots with the `owner` of their memory, or a message that `packed` wrote."""
         if rows and not layout.names:
             raise Invalid("the events have no columns")
         self.layout, self.rows = layout, rows
-        self._arrow, self._message, self._slots, self._source = arrow, message, slots, source
+        self._arrow, self._slots, self._owner, self._message = arrow, slots, owner, message
 
     @classmethod
     def of(cls, arrow: pa.RecordBatch, layout: Layout | None = None) -> "Batch":
         return cls(layout or layout_of(arrow.schema), arrow.num_rows, arrow)
 
+    @classmethod
+    def empty(cls, layout: Layout) -> "Batch":
+        return cls(layout, 0, layout.no_events)
+
     @property
     def arrow(self) -> pa.RecordBatch:
         if self._arrow is None:
-            if self._source:
-                self._arrow = self._source[0].arrow.slice(self._source[1], self.rows)
-            elif self._message is None:
-                self._arrow = pa.RecordBatch.from_arrays(
-                    [pa.nulls(0, t) for t in self.layout.types], schema=self.layout.schema
-                )
+            if self._message is None:
+                self._arrow = self.take(np.arange(self.rows)).arrow
             else:
                 self._arrow = pa.ipc.read_record_batch(pa.py_buffer(self._message), self.layout.schema)
         return self._arrow
@@ -71,7 +72,8 @@ class Batch:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, self.layout.schema) as writer:
             writer.write_batch(self.arrow)
-        return memoryview(sink.getvalue())[len(self.layout.message) : -len(END_OF_STREAM)]
+        stream = memoryview(sink.getvalue())
+        return stream[8 + int.from_bytes(stream[4:8], "little") : -len(END_OF_STREAM)]
 
     def take(self, rows: Array) -> "Batch":
         """A copy of some rows, at least one and ascending, that holds no value of the others."""
@@ -92,7 +94,7 @@ class Batch:
         if self.layout.flat:
             slots = self.slots.copy()
             slots[:, OFFSET] += start
-        return Batch(self.layout, rows, slots=slots, source=(self, start))
+        return Batch(self.layout, rows, None if self._arrow is None else self._arrow.slice(start, rows), slots, self)
 
 
 def packed(layout: Layout, slots: Array, ends: Array, rows: Array) -> Batch:

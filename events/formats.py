@@ -103,4 +103,4 @@ def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> I
                 allowance.charge(0, batch.get_total_buffer_size())
             yield ipc.validated(batch)
         if not rows:
-            yield Batch(layout_of(file.schema_arrow), 0).arrow
+            yield layout_of(file.schema_arrow).no_events

@@ -86,7 +86,7 @@ class StreamDecoder:
             return self._join(layout, memory, min(end, stop + (1 << 20)), stop - start)
         self._allowance.charge(rows, rows * layout.row_bits >> 3)
         self.start = stop
-        return Batch(layout, rows, None, memory[start:stop], slots[0])
+        return Batch(layout, rows, None, slots[0], memory) if rows else Batch.empty(layout)
 
     @property
     def lacking(self) -> int:
@@ -99,7 +99,7 @@ class StreamDecoder:
         count, self.start = framing.locate(memory, self.start, end, layout.shape, self._header, slots, ends)
         rows = int(ends[count - 1])
         self._allowance.charge(rows, rows * layout.row_bits >> 3)
-        return packed(layout, slots[:count], ends[:count], np.arange(rows)) if rows else Batch(layout, 0)
+        return packed(layout, slots[:count], ends[:count], np.arange(rows)) if rows else Batch.empty(layout)
 
     def _open(self, memory: Array, end: int) -> Layout | None:
         if end < _PREFIX.size:
@@ -125,7 +125,7 @@ class StreamDecoder:
                 for arrow in joined(map(validated, self._read(self.layout, memory, end))):
                     yield Batch.of(arrow, self.layout)
         if not self._allowance.rows:
-            yield Batch(self.layout, 0)
+            yield Batch.empty(self.layout)
 
     def is_cheap(self, memory: Array, end: int) -> bool:
         """Whether what is left is one batch, or none, that decodes to no more than a few megabytes."""
@@ -179,4 +179,4 @@ def read_file(memory: Array, allowance: Allowance) -> Iterator[Batch]:
         for arrow in joined(validated(reader.get_batch(i)) for i in range(reader.num_record_batches)):
             yield Batch.of(arrow, layout)
         if not reader.num_record_batches:
-            yield Batch(layout, 0)
+            yield Batch.empty(layout)

@@ -45,6 +45,10 @@ class Layout:
         return self.positions[name]
 
     @cached_property
+    def no_events(self) -> pa.RecordBatch:
+        return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in self.types], schema=self.schema)
+
+    @cached_property
     def has_dictionaries(self) -> bool:
         return any(contains(kind, DICTIONARY_IDS) for kind in self.types)
 

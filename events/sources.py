@@ -60,7 +60,7 @@ def _with_layout(schema: pa.Schema, records: Iterator[pa.RecordBatch]) -> Iterat
         empty = False
         yield Batch.of(record, layout)
     if empty:
-        yield Batch(layout, 0)
+        yield Batch.empty(layout)
 
 
 def _file(path: Path, hints: Hints, progress: Progress | None) -> Iterator[Batch]:

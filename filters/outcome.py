@@ -28,11 +28,11 @@ class Outcome(NamedTuple):
 
     def kept_events(self, legend: Legend) -> pa.RecordBatch:
         if self.kept is None:
-            return legend.annotate(self.layout, Batch(self.layout, 0).arrow, np.empty((0, legend.width)))
+            return legend.annotate(self.layout, self.layout.no_events, np.empty((0, legend.width)))
         return legend.annotate(self.layout, self.kept.arrow, self.verdicts)
 
     def error_events(self) -> pa.RecordBatch:
-        return self.errors.arrow if self.errors else _with_errors(Batch(self.layout, 0), strings([]))
+        return self.errors.arrow if self.errors else _with_errors(Batch.empty(self.layout), strings([]))
 
 
 def nothing(layout: Layout) -> Outcome:

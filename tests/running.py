@@ -1,6 +1,7 @@
 """Real processes for tests: the service, and the command line."""
 
 import os
+import struct
 import subprocess
 import sys
 import threading
@@ -27,6 +28,12 @@ def stream(table, rows=None, **options):
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
         writer.write_table(table, max_chunksize=rows)
     return sink.getvalue().to_pybytes()
+
+
+def claiming_a_trillion_nulls(nested=False):
+    nulls = pa.Array.from_buffers(pa.null(), 123_456_789, [None])
+    body = stream(pa.table({"x": pa.LargeListArray.from_arrays([0, len(nulls)], nulls) if nested else nulls}))
+    return body.replace(struct.pack("<q", len(nulls)), struct.pack("<q", 10**12))
 
 
 class Server:

@@ -9,15 +9,15 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from running import stream
-
-import eventsieve as es
 from eventsieve.events.batch import Batch
 from eventsieve.events.errors import TooLarge, Unreadable
 from eventsieve.events.formats import Format, decode
 from eventsieve.events.hints import Hints
 from eventsieve.events.limits import Allowance
 from eventsieve.events.output import encode
+from running import claiming_a_trillion_nulls, stream
+
+import eventsieve as es
 
 FLAT = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float32", "float64", "date32", "timestamp[ns]"]
 
@@ -120,10 +120,9 @@ def test_declared_sizes_are_checked_before_anything_is_allocated():
         assert read(body, form) == zeros
         with pytest.raises(TooLarge, match="decodes to more than"):
             read(body, form, max_bytes=1 << 20)
-    nulls = pa.Array.from_buffers(pa.null(), 10**12, [None])
-    for column in (nulls, pa.LargeListArray.from_arrays([0, 10**12], nulls)):
+    for nested in (False, True):
         with pytest.raises(TooLarge):
-            read(stream(pa.table({"x": column})))
+            read(claiming_a_trillion_nulls(nested))
 
 
 def test_a_kept_event_carries_no_value_of_a_rejected_one():
@@ -158,5 +157,7 @@ def test_every_arrow_type_passes_through(data):
             one, other = kept.select(table.column_names).slice(place, 1), expected.slice(2 * place + 1, 1)
             assert one.equals(other) or naive.same(one, other), file
     assert len(files) > 100
-    invalid = {f"1.0.0-bigendian/{name}" for name in ("datetime", "decimal", "decimal256")}
+    invalid = {
+        f"1.0.0-bigendian/{name}" for name in ("datetime", "decimal", "decimal256", "union")
+    }  # The last repeats names.
     assert {name for name in refused if "duplicate_fieldnames" not in name} == invalid

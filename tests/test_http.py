@@ -10,15 +10,15 @@ import naive
 import numpy as np
 import pyarrow as pa
 import pytest
-from naive import blobs, table_of
-from openapi_spec_validator import validate
-from prometheus_client.parser import text_string_to_metric_families
-from running import ARROW, Server, stream
-
-import eventsieve as es
 from eventsieve.events.formats import Format, read_text
 from eventsieve.events.hints import Hints
 from eventsieve.events.output import encode
+from naive import blobs, table_of
+from openapi_spec_validator import validate
+from prometheus_client.parser import text_string_to_metric_families
+from running import ARROW, Server, claiming_a_trillion_nulls, stream
+
+import eventsieve as es
 
 HIGH = {"paths": {"high": {"when": "x > 0.9"}}}
 TRAINING = table_of(*blobs())
@@ -98,7 +98,7 @@ BODY = stream(events(100_000), 10_000)
         (stream(events(100_000).rename_columns(["event", "X"]), 10_000), {}, 422, 'no column "x"; did you mean "X"'),
         (stream(pa.table({"x": ["high"]})), {}, 422, "uses text where a number is needed"),
         (
-            stream(pa.table({"x": pa.Array.from_buffers(pa.null(), 10**12, [None])})),
+            claiming_a_trillion_nulls(),
             {},
             413,
             "more than 10,000,000 events",
@@ -206,7 +206,6 @@ def test_changing_schemas_and_dictionaries_read_back_whole(server, name):
 
 @pytest.mark.parametrize("file", ["ztf-alerts.parquet", "cms-nanoaod.parquet"])
 def test_nested_real_events_pass_through_the_store(server, name, data, file):
-    import pyarrow.parquet
 
     server.client.activate(name, {"paths": {"all": {}}})
     table = pa.parquet.read_table(data / file)

@@ -8,7 +8,6 @@ import sys
 import naive
 import numpy as np
 import pytest
-
 from eventsieve.models.neighbours.index import Contest, Index
 
 SHAPES = {

@@ -13,14 +13,14 @@ import httpx
 import numpy as np
 import pyarrow as pa
 import pytest
-from naive import blobs, table_of
-from running import Server, cli, stream
-
-import eventsieve as es
 from eventsieve.filters.admit import State
 from eventsieve.filters.counts import Counts
 from eventsieve.service.store.database import Database
 from eventsieve.service.store.ledger import Ledger
+from naive import blobs, table_of
+from running import Server, cli, stream
+
+import eventsieve as es
 
 TENTH = {"paths": {"tenth": {"when": "event % 10 == 0"}}}
 

@@ -6,12 +6,12 @@ import json
 
 import pyarrow as pa
 import pytest
-
-import eventsieve as es
 from eventsieve.events import sources
 from eventsieve.events.formats import Format, read_text
 from eventsieve.events.hints import Hints
 from eventsieve.events.output import encode
+
+import eventsieve as es
 
 
 def column(text, form, **hints):

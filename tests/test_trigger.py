@@ -3,10 +3,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from eventsieve.events.threads import cpu_quota, spread
 from naive import blobs, table_of
 
 import eventsieve as es
-from eventsieve.events.threads import cpu_quota, spread
 
 
 def events(count):

@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 from rich.live import Live
 
-from ...events.batch import Batch
 from ...events.layout import layout_of
 from ..client import Client as Client
 from . import display
@@ -29,7 +28,7 @@ def send(client: Client, trigger: str, files: list[Path]) -> None:
 def tail(pages: Iterator[pa.Table], out: Path | None) -> None:
     with sink(out) as add:
         for page in pages:
-            for batch in page.to_batches() or [Batch(layout_of(page.schema), 0).arrow]:
+            for batch in page.to_batches() or [layout_of(page.schema).no_events]:
                 add(batch)
 
 

@@ -103,7 +103,7 @@ class PageReader:
         if not (row := self._connection.execute(query, (self._base, self._base + MAX_SEQ)).fetchone()):
             return pa.table([pa.nulls(0, pa.int64()), pa.nulls(0, _TIME)], [SEQ, TIME])
         layout, legend = self._layout(row[0])
-        piece = _Piece(Batch(layout, 0).arrow, np.empty((0, legend.width if legend else 0)), np.empty(0, np.int64), 0)
+        piece = _Piece(layout.no_events, np.empty((0, legend.width if legend else 0)), np.empty(0, np.int64), 0)
         return pa.Table.from_batches(self._finish(row[0], [piece]))
 
     def _layout(self, layout_id: bytes) -> tuple[Layout, Legend | None]:

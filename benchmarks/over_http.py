@@ -17,7 +17,7 @@ from servers import Eventsieve, peers
 ROUNDS, SECONDS = 3, 1.5
 #: Route, events a request, record batches a request, the connection counts to try, and the target ratio.
 WORK = [
-    ("events", 10_000, 1, (2, 8), 2),
+    ("events", 10_000, 1, (2, 8, 32), 2),
     ("events", 100_000, 10, (2, 8), 2),
     ("events", 100_000, 1, (2, 8), 1.5),
     ("events", 1, 1, (32,), 1),

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from . import framing
 from .arrays import wrap
 from .errors import Invalid
 from .jit import Array
 from .layout import Layout, layout_of
+from .packing import pack
 from .slots import OFFSET, slots_of
 from .take import take
 
@@ -101,17 +101,17 @@ def packed(layout: Layout, slots: Array, ends: Array, rows: Array) -> Batch:
     """Copy rows of flat batches, given their slots and running row counts, into one batch."""
     template, header = layout.template
     out = np.empty(len(template) + (len(rows) * layout.row_bits >> 3) + 16 * len(layout.names) + 8, np.uint8)
-    size = framing.pack(slots, ends, rows, layout.shape, template, header, out)
+    size = pack(slots, ends, rows, layout.shape, template, header, out)
     return Batch(layout, len(rows), message=out[:size])
 
 
-def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def joined(batches: Iterable[pa.RecordBatch], small_rows: int = SMALL_ROWS) -> Iterator[pa.RecordBatch]:
     """The same rows in the same order, with each run of small batches of one schema joined."""
     run: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
-        small = batch.num_rows < SMALL_ROWS
-        if run and not (small and rows < 16 * SMALL_ROWS and size < 1 << 24 and batch.schema == run[0].schema):
+        small = batch.num_rows < small_rows
+        if run and not (small and rows < 32 * small_rows and size < 1 << 24 and batch.schema == run[0].schema):
             yield from _concatenated(run)
             run, rows, size = [], 0, 0
         if small:

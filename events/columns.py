@@ -64,11 +64,14 @@ class Numbers:
         self._index = np.array(self._positions, np.int64)
         self._as_they_are = OPAQUE not in layout.codes[self._index]
         self._in_place = self._as_they_are and layout.flat
+        first = self._positions[0]
+        adjacent = self._positions == list(range(first, first + len(names)))
+        self._span = slice(first, first + len(names)) if adjacent else None
 
     def slots(self, batch: Batch) -> tuple[Array, object]:
         """Their slots in a batch, and what the caller must hold while it uses them."""
         if self._in_place:
-            return batch.slots.take(self._index, 0), batch
+            return batch.slots[self._span] if self._span else batch.slots.take(self._index, 0), batch
         columns = batch.arrow.select(self._positions)
         if not self._as_they_are:
             decoded = list(map(_as_numbers, self._names, columns.columns, self.types))

@@ -17,7 +17,7 @@ from .layout import layout_of
 from .limits import Allowance
 
 
-class Format(enum.Enum):
+class Format(enum.StrEnum):
     """Each value is the media type."""
 
     ARROW_STREAM = "application/vnd.apache.arrow.stream"

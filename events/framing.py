@@ -1,4 +1,4 @@
-"""Kernels that read and write the framing of Arrow IPC messages.
+"""Kernels that read the framing of Arrow IPC messages.
 
 A message's header declares its sizes, which must be known before pyarrow may allocate them. For fixed-width
 columns it also says where each one lies, so those are used in place. No read goes outside `size` bytes from `base`.
@@ -6,7 +6,7 @@ columns it also says where each one lies, so those are used in place. No read go
 
 import numpy as np
 
-from .jit import Array, address_of, bit, inline, kernel, peek, poke
+from .jit import Array, address_of, bit, inline, kernel, peek
 from .slots import CODE, DATA, OFFSET, VALID
 
 INCOMPLETE, MALFORMED, END = -2, -1, 0
@@ -177,74 +177,3 @@ def locate(
         start += header[SIZE]
         count += 1
     return count, start
-
-
-@inline
-def _gather(dtype: type, source: int, first: int, rows: Array, target: int) -> None:
-    for i in range(len(rows)):
-        poke(dtype, target, i, peek(dtype, source, first + rows[i]))
-
-
-@inline
-def _gather_bits(source: int, first: int, rows: Array, target: int, done: int) -> int:
-    """Append bits to a zeroed bitmap, all ones if there is no `source`. Returns how many were zero."""
-    zeros = 0
-    for i in range(len(rows)):
-        value, at = bit(source, first + rows[i]) if source else 1, done + i
-        poke(np.uint8, target, at >> 3, peek(np.uint8, target, at >> 3) | (value << (at & 7)))
-        zeros += 1 - value
-    return zeros
-
-
-@kernel
-def pack(slots: Array, ends: Array, rows: Array, shape: Array, template: Array, header: Array, out: Array) -> int:
-    """Write the ascending `rows` of some batches, numbered across them, as one record batch message.
-
-    The message is `template`, which `header` describes, with its numbers changed. Returns its size.
-    """
-    for i in range(len(template)):
-        out[i] = template[i]
-    base, count = address_of(out), len(rows)
-    nodes, buffers, body = base + header[NODES_AT] + 4, base + header[BUFFERS_AT] + 4, base + len(template)
-    used = 0
-    for column in range(len(shape)):
-        bits, nullable = shape[column, 0], False
-        for batch in range(len(ends)):
-            nullable |= slots[batch, column, VALID] != 0
-        valid_size, data_size = (count + 7) >> 3 if nullable else 0, (count * bits + 7) >> 3
-        valid = body + used
-        data = valid + ((valid_size + 7) & ~7)
-        after = data + ((data_size + 7) & ~7)
-        for word in range(((after if bits == 1 else data) - valid) >> 3):
-            poke(np.int64, valid, word, 0)
-        poke(np.int64, after, -1, 0)
-        done = nulls = 0
-        for batch in range(len(ends)):
-            stop = count if batch == len(ends) - 1 else done
-            while stop < count and rows[stop] < ends[batch]:
-                stop += 1
-            part, source = rows[done:stop], slots[batch, column, DATA]
-            first = slots[batch, column, OFFSET] - (ends[batch - 1] if batch else 0)
-            if bits == 32:
-                _gather(np.int32, source, first, part, data + 4 * done)
-            elif bits == 64:
-                _gather(np.int64, source, first, part, data + 8 * done)
-            elif bits == 16:
-                _gather(np.int16, source, first, part, data + 2 * done)
-            elif bits == 8:
-                _gather(np.int8, source, first, part, data + done)
-            else:
-                _gather_bits(source, first, part, data, done)
-            if nullable:
-                nulls += _gather_bits(slots[batch, column, VALID], first, part, valid, done)
-            done = stop
-        poke(np.int64, nodes, 2 * column, count)
-        poke(np.int64, nodes, 2 * column + 1, nulls)
-        poke(np.int64, buffers, 4 * column, used)
-        poke(np.int64, buffers, 4 * column + 1, valid_size)
-        poke(np.int64, buffers, 4 * column + 2, data - body)
-        poke(np.int64, buffers, 4 * column + 3, data_size)
-        used = after - body
-    poke(np.int64, base + header[ROWS_AT], 0, count)
-    poke(np.int64, base + header[BODY_SIZE_AT], 0, used)
-    return len(template) + used

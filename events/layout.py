@@ -59,7 +59,7 @@ class Layout:
 
     @cached_property
     def template(self) -> tuple[Array, Array]:
-        """The header that pyarrow writes for a batch of this flat layout, and where its numbers are."""
+        """The header that pyarrow writes for a batch of this layout, and where its numbers are."""
         batch = pa.RecordBatch.from_arrays([pa.nulls(1, kind) for kind in self.types], self.names)
         message, header = np.array(batch.serialize(), np.uint8), np.empty(framing.HEADER_WORDS, np.int64)
         framing.read_header(message, 0, len(message), header)

@@ -19,6 +19,9 @@ class State(NamedTuple):
     position: int = 0
 
 
+START = State()
+
+
 class Decisions(NamedTuple):
     candidates: Candidates
     kept: Array

@@ -21,7 +21,7 @@ SEQ, TIME = "sieve_seq", "sieve_time"
 _NAMES, _WEIGHTS = pa.list_(pa.string()), pa.list_(pa.float64())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Legend:
     """What the columns of a menu's verdicts mean."""
 
@@ -39,7 +39,7 @@ class Legend:
 
     def menu_column(self, count: int) -> pa.Array:
         size = len(self.menu)
-        offsets = np.arange(0, size * count + 1, size, np.int32)
+        offsets = np.arange(0, size * count + 1, size, dtype=np.int32)
         return pa.Array.from_buffers(
             pa.string(), count, [None, pa.py_buffer(offsets), pa.py_buffer(self.menu.encode() * count)]
         )
@@ -58,23 +58,26 @@ class Legend:
             *map(nan_as_null, values[1:]),
             self.menu_column(count),
         ]
-        passing, schema = _arrangement(self, layout)
-        if len(schema) > len(passing) + len(added):
+        passing, fields = _arrangement(self, layout)
+        if len(fields) > len(added):
             before = events[DEPTH].cast("float64", safe=False) if DEPTH in layout.positions else np.ones(count)
             added.append(wrap(np.nan_to_num(np.array(before), nan=1).clip(0, 2**30).astype(np.int32) + 1))
-        columns = events.columns
-        return pa.RecordBatch.from_arrays([columns[i] for i in passing] + added, schema=schema)
+        if len(passing) < len(layout.names):
+            events = events.select(passing)
+        for field, column in zip(fields, added, strict=True):  # Cheaper than taking every column out and back in.
+            events = events.append_column(field, column)
+        return events
 
 
 @lru_cache(maxsize=128)
-def _arrangement(legend: Legend, layout: Layout) -> tuple[list[int], pa.Schema]:
-    """The positions of the columns that pass through, and the schema of the annotated events."""
+def _arrangement(legend: Legend, layout: Layout) -> tuple[list[int], list[pa.Field]]:
+    """The positions of the columns that pass through, and the fields that are added."""
     added = {"sieve_paths": _NAMES, WEIGHT: pa.float64(), "sieve_path_weights": _WEIGHTS}
     added |= {f"sieve_{alias}_score": pa.float64() for alias in legend.aliases} | {MENU: pa.string()}
     if MENU in layout.positions or DEPTH in layout.positions:
         added[DEPTH] = pa.int32()
     passing = [i for i, name in enumerate(layout.names) if name not in added and name not in (ERROR, SEQ, TIME)]
-    return passing, pa.schema([*map(layout.schema.field, passing), *added.items()])
+    return passing, [pa.field(*pair) for pair in added.items()]
 
 
 @kernel

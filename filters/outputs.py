@@ -26,7 +26,7 @@ class Scoring:
         shares = self.shares(frame, rows)
         if len(beyond := np.isinf(shares[:, 0]).nonzero()[0]):
             shares[beyond] = self.model.shares(frame.batch, rows[beyond])
-        return self.model.numbers(shares, "score")
+        return self.model.outputs.numbers(shares, "score")
 
 
 class Output(Node):
@@ -38,8 +38,8 @@ class Output(Node):
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
         model, shares = self._scoring.model, self._scoring.shares(frame, rows)
         if self._field != "label":
-            return Values(model.numbers(shares, self._field))
-        labels = model.output(shares, "label")
+            return Values(model.outputs.numbers(shares, self._field))
+        labels = model.outputs.batch(shares).arrow["label"]
         if self.kind is Kind.TEXT:
             return Values(labels)
         numbers = np.array(labels.cast("float64", safe=False))

@@ -174,8 +174,8 @@ def _alias(node: ast.Name | ast.Attribute, models: Mapping[str, Model]) -> str |
         case ast.Attribute(value=ast.Name(id=alias), attr=field):
             if alias not in models:
                 raise Invalid(f"{no_such('model', alias, models)}" + ("" if models else "; list it under `models`"))
-            if field not in models[alias].outputs:
-                raise Invalid(f'model "{alias}" has {no_such("output", field, models[alias].outputs)}')
+            if field not in models[alias].outputs.names:
+                raise Invalid(f'model "{alias}" has {no_such("output", field, models[alias].outputs.names)}')
             return alias
         case ast.Name(id=name) if type(node) is ast.Name and name in models:
             raise Invalid(f'"{name}" is a model; write {name}.score, or col("{name}") for a column of that name')

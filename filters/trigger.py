@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..events import sources
-from ..events.batch import Batch
+from ..events.batch import SLICE_ROWS, Batch, joined
 from ..events.errors import Invalid, no_such
 from ..events.layout import Layout
 from ..events.tables import table_of
 from ..events.threads import spread, thread_count
 from ..models.model import Model, load_model
-from .admit import State, admit
+from .admit import START, State, admit
 from .counts import Counts
 from .legend import Legend
 from .menu import MenuSource, load_menu
@@ -39,7 +40,16 @@ class Result:
     @cached_property
     def kept(self) -> pa.Table:
         """The kept events, whole and in order, with the `sieve_` columns."""
-        return table_of([outcome.kept_events(self.legend) for outcome in self._holding("kept")])
+        batches = []
+        for layout, run in itertools.groupby(self._holding("kept"), lambda outcome: outcome.layout):
+            outcomes = list(run)
+            if len(outcomes) == 1:
+                batches.append(outcomes[0].kept_events(self.legend))
+                continue
+            verdicts, start = np.concatenate([outcome.verdicts for outcome in outcomes]), 0
+            for events in joined((outcome.kept.arrow for outcome in outcomes if outcome.kept), 1 << 13):
+                batches.append(self.legend.annotate(layout, events, verdicts[start : (start := start + len(events))]))
+        return table_of(batches)
 
     @cached_property
     def errors(self) -> pa.Table:
@@ -78,13 +88,13 @@ class Trigger:
         )
         check(self.program)
         self._plan: Callable[[Layout], Plan] = lru_cache(maxsize=32)(partial(Plan, self.program))
-        self._state, self._lock = State(), threading.Lock()
+        self._state, self._lock = START, threading.Lock()
 
     def run(self, events: sources.Source) -> Result:
         """Judge a table, or files. Successive calls continue one stream; one that fails leaves no trace."""
         groups = self._groups(sources.batches(events, self.program.text_hints))
         if not self.program.stateful:
-            return Result(self.program.legend, self._judge_all(groups, State())[0])
+            return Result(self.program.legend, self._judge_all(groups, START)[0])
         with self._lock:
             outcomes, self._state = self._judge_all(groups, self._state)
         return Result(self.program.legend, outcomes)
@@ -116,6 +126,8 @@ class Trigger:
 
     def evaluate(self, batches: list[Batch]) -> list[Judged]:
         """Take batches as far as they go without the trigger's state. An `Outcome` no longer refers to its batch."""
+        if len(batches) == 1 and batches[0].rows <= SLICE_ROWS:
+            return [self._evaluate(batches[0])]
         parts = [part for batch in batches for part in batch.slices()]
         if len(parts) > 1 and sum(map(self.cost, parts)) > _SHARED:
             return spread(self._evaluate, parts)
@@ -126,7 +138,7 @@ class Trigger:
         if not batch.rows:
             return nothing(batch.layout)
         candidates = plan.evaluate(batch)
-        return candidates if self.program.stateful else collect(admit(candidates, State())[0])
+        return candidates if self.program.stateful else collect(admit(candidates, START)[0])
 
     @staticmethod
     def admit(judged: list[Judged], state: State) -> tuple[list[Outcome], State]:

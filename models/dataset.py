@@ -16,8 +16,8 @@ from ..events.jit import Array
 from ..events.layout import Layout
 from ..events.slots import EVERY_ROW, INT64, UINT64, load_floats, load_words
 from .features import Features
-from .model import Label
 from .options import Options
+from .outputs import MAX_LABEL_LENGTH, Label
 
 MAX_CLASSES = 256
 #: Squares of larger values, summed over many events, would overflow.
@@ -138,6 +138,8 @@ def _classes(column: pa.Array, options: Options) -> tuple[Array, list[Label], in
     if len(distinct) > MAX_CLASSES:
         raise Invalid(f'the label "{name}" has {len(distinct):,} different values; the limit is {MAX_CLASSES} classes')
     classes: list[Label] = distinct.to_pylist()
+    if max(len(str(label)) for label in classes) > MAX_LABEL_LENGTH:
+        raise Invalid(f'the label "{name}" has a value of more than {MAX_LABEL_LENGTH} characters')
     if len(classes) < 2:
         raise Invalid(f'the label "{name}" has only one class, {listing(classes)}; training needs at least two')
     labels, positive = pc.index_in(column, distinct).to_numpy().astype(np.int32), _positive(classes, options)
@@ -155,10 +157,10 @@ def _positive(classes: list[Label], options: Options) -> int | None:
         raise Invalid(
             f'the label "{options.label}" has the classes {listing(classes)}; name the signal with `positive`'
         )
-    wanted: Label = options.positive
+    wanted: Label | float = options.positive
     if not isinstance(classes[0], str):
         with contextlib.suppress(ValueError):
             wanted = float({"true": 1, "false": 0}.get(options.positive.lower(), options.positive))
     if wanted not in classes:
         raise Invalid(f"positive: {no_such('class', options.positive, map(str, classes))}")
-    return classes.index(wanted)
+    return next(number for number, label in enumerate(classes) if label == wanted)

@@ -9,12 +9,16 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from ..events.errors import SieveError, Unreadable, from_validation
 from ..events.jit import Array
+from .outputs import MAX_LABEL_LENGTH
 
 FORMAT = 1
+
+_Text = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
+_Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
 class Facts(BaseModel):
@@ -22,7 +26,7 @@ class Facts(BaseModel):
 
     kind: str
     features: list[str] = Field(min_length=1)
-    classes: list[str] | list[bool] | list[Annotated[int, Field(ge=-(2**63), lt=2**63)]] | list[FiniteFloat]
+    classes: list[_Text] | list[bool] | list[_Integer]
     positive: int | None
     card: dict[str, JsonValue]
 

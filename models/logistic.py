@@ -1,18 +1,18 @@
 """Logistic regression, scored in one pass over the Arrow buffers."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
-from ..events.jit import Array, inline, kernel, peek
+from ..events.jit import Array, address_of, inline, kernel, peek, poke
 from ..events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
 from .features import Features
 from .scorer import Band
-from .simd import LANES, below, load, lowest_bit, multiply_add, splat, store
+from .screen import can_screen, screen_for, survivors
+from .simd import LANES, multiply_add
 
-#: Events a pass; their sums stay in the first-level cache.
-_BLOCK = 2048
+#: Events a pass; their sums stay in cache.
+_BLOCK = 4096
 #: A logit this large comes from a broken value, such as 1e300 or the largest float32, and not from an event.
 _ABSURD = 1e30
 
@@ -24,6 +24,7 @@ class Logistic:
         """`weights` apply to the scaled features; two classes have one row of them."""
         self._features, self.weights, self.intercepts = features, weights, intercepts
         self._unscaled = np.ascontiguousarray(weights * features.scale)
+        self._prepared: dict[Band, tuple[Array, Array, Array, Array, float, float, Array]] = {}
 
     @classmethod
     def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Logistic":
@@ -37,27 +38,18 @@ class Logistic:
         return {"weights": self.weights, "intercepts": self.intercepts}
 
     def prepare(self, band: Band) -> float:
-        return 0.2 * self.weights.size + 2.0 * len(self.weights)
+        low, high = _logit_band(band)
+        features, screen = self._features, np.empty(0, np.float32)
+        if len(self.weights) == 1 and (low > -math.inf or high < math.inf) and not features.residue.any():
+            screen = screen_for(self._unscaled[0], self.intercepts[0], features.centre, low, high)
+        self._prepared[band] = features.centre, features.residue, self._unscaled, self.intercepts, low, high, screen
+        return 0.12 * self.weights.size + 2.0 * len(self.weights)
 
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        features, (low, high) = self._features, _logit_band(band)
-        scratch = np.empty((1 + len(self.weights), min(len(out), _BLOCK) + LANES))
-        _score(
-            slots,
-            rows,
-            start,
-            features.centre,
-            features.residue,
-            self._unscaled,
-            self.intercepts,
-            low,
-            high,
-            scratch,
-            out,
-        )
+        scratch = np.empty((len(self.weights) + 3, min(len(out), _BLOCK) + LANES))
+        _score(slots, rows, start, *self._prepared[band], scratch, out)
 
 
-@lru_cache(maxsize=256)
 def _logit_band(band: Band) -> tuple[float, float]:
     """Logits beyond these give scores outside the band by far more than any rounding."""
 
@@ -95,6 +87,40 @@ def _four_alike(slots: Array, residue: Array, j: int) -> bool:
     return alike
 
 
+@inline
+def _logits(
+    slots: Array,
+    rows: Array,
+    start: int,
+    count: int,
+    centre: Array,
+    residue: Array,
+    weights: Array,
+    intercepts: Array,
+    scratch: Array,
+) -> None:
+    # Both ways of adding a feature do the same operations in the same order, so a score does not depend on which ran.
+    outputs, j = len(weights), 0
+    column = scratch[outputs][:count]
+    for c in range(outputs):
+        scratch[c][:count] = intercepts[c]
+    while j < len(slots):
+        if len(rows) == 0 and _four_alike(slots, residue, j):
+            for c in range(outputs):
+                if slots[j, CODE] == FLOAT32:
+                    _add_four(np.float32, slots[j:], start, centre[j:], weights[c][j:], scratch[c][:count])
+                else:
+                    _add_four(np.float64, slots[j:], start, centre[j:], weights[c][j:], scratch[c][:count])
+            j += 4
+            continue
+        load_floats(slots[j], rows, start, centre[j], residue[j], column)
+        for c in range(outputs):
+            sums, weight = scratch[c], weights[c, j]
+            for i in range(count):
+                sums[i] = multiply_add(column[i], weight, sums[i])
+        j += 1
+
+
 @kernel
 def _score(
     slots: Array,
@@ -106,55 +132,32 @@ def _score(
     intercepts: Array,
     low: float,
     high: float,
+    screen: Array,
     scratch: Array,
     out: Array,
 ) -> None:
-    # Both ways of adding a feature do the same operations in the same order, so a score does not depend on which ran.
-    outputs = len(weights)
+    screening = len(rows) == 0 and len(out) >= 64 and can_screen(slots, screen)
+    sums, open_rows = scratch[-2].view(np.float32), scratch[-1].view(np.int64)
     for first in range(0, len(out), _BLOCK):
-        count = min(_BLOCK, len(out) - first)
-        column = scratch[outputs][:count]
-        for c in range(outputs):
-            scratch[c][:count] = intercepts[c]
-        j = 0
-        while j < len(slots):
-            if len(rows) == 0 and _four_alike(slots, residue, j):
-                for c in range(outputs):
-                    if slots[j, CODE] == FLOAT32:
-                        _add_four(np.float32, slots[j:], start + first, centre[j:], weights[c][j:], scratch[c][:count])
-                    else:
-                        _add_four(np.float64, slots[j:], start + first, centre[j:], weights[c][j:], scratch[c][:count])
-                j += 4
-                continue
-            load_floats(slots[j], rows, start + first, centre[j], residue[j], column)
-            for c in range(outputs):
-                sums, weight = scratch[c], weights[c, j]
-                for i in range(count):
-                    sums[i] = multiply_add(column[i], weight, sums[i])
-            j += 1
-        if outputs == 1:
-            _sigmoid(scratch[0], low, high, out[first : first + count])
-        else:
-            _softmax(scratch, out[first : first + count])
-
-
-@inline
-def _sigmoid(logits: Array, low: float, high: float, out: Array) -> None:
-    for first in range(0, len(out), LANES):
-        if len(out) - first >= LANES:
-            lanes = load(logits, first)
-            store(out, first, splat(-np.inf))
-            todo = (below(lanes, splat(low)) & below(splat(-_ABSURD), lanes)) ^ ((1 << LANES) - 1)
-        else:
-            todo = (1 << (len(out) - first)) - 1
-        while todo:
-            i = first + lowest_bit(todo)
-            todo &= todo - 1
-            z = logits[i]
+        block = out[first : first + _BLOCK]
+        listed, at, count = rows, start + first, len(block)
+        if screening:
+            count = survivors(slots, at, count, screen, sums, sums[len(block) :], open_rows)
+            listed, at = open_rows[:count], 0
+            screening = 4 * count < len(block)  # Else too many survive for it to pay.
+            for i in range(len(block)):
+                poke(np.float64, address_of(block), i, -np.inf if high == np.inf else np.inf)
+        if count:
+            _logits(slots, listed, at, count, centre, residue, weights, intercepts, scratch)
+        if len(weights) > 1:
+            _softmax(scratch, block)
+            continue
+        for i in range(count):
+            z, row = scratch[0, i], listed[i] - start - first if len(listed) > len(rows) else i
             if not abs(z) < _ABSURD:
-                out[i, 0] = np.nan
+                block[row, 0] = np.nan
             else:
-                out[i, 0] = -np.inf if z < low else np.inf if z > high else 1 / (1 + math.exp(-z))
+                block[row, 0] = -np.inf if z < low else np.inf if z > high else 1 / (1 + math.exp(-z))
 
 
 @inline

@@ -11,7 +11,6 @@ import pyarrow as pa
 import xxhash
 
 from ..events import sources
-from ..events.arrays import nan_as_null, strings, wrap
 from ..events.batch import Batch
 from ..events.columns import Numbers
 from ..events.errors import Unreadable
@@ -26,9 +25,9 @@ from . import file
 from .features import Features
 from .knn import Knn
 from .logistic import Logistic
+from .outputs import Label, Outputs
 from .scorer import EXACT, Band, Scorer
 
-Label = str | int | bool | float
 _KINDS: dict[str, type[Scorer]] = {"logistic": Logistic, "knn": Knn}
 #: The least work, in nanoseconds, that is worth handing to another thread.
 _TASK = 1_000_000
@@ -44,8 +43,7 @@ class Model:
         #: The options it was trained with, its features and its validation figures.
         self.card = card
         self.hints = Hints(needed=frozenset(features.names), numbers=frozenset(features.names))
-        #: The names of its outputs. With more than two classes, each has its probability.
-        self.outputs = ["score", "label", *(f"p_{name}" for name in classes if len(classes) > 2)]
+        self.outputs = Outputs(classes, positive)
         self.bind: Callable[[Layout], Numbers] = lru_cache(maxsize=32)(partial(Numbers, names=features.names))
         self._costs: dict[Band, float] = {}
 
@@ -60,11 +58,11 @@ class Model:
         self, events: sources.Source, progress: sources.Progress | None = None
     ) -> Iterator[pa.RecordBatch]:
         """Like `score`, a batch at a time."""
-        return map(self.score_batch, sources.batches(events, self.hints, progress))
+        batches = sources.batches(events, self.hints, progress)
+        return (self.score_batch(part).arrow for batch in batches for part in batch.slices())
 
-    def score_batch(self, batch: Batch) -> pa.RecordBatch:
-        shares = self.shares(batch)
-        return pa.RecordBatch.from_arrays([self.output(shares, name) for name in self.outputs], schema=self.schema)
+    def score_batch(self, batch: Batch) -> Batch:
+        return self.outputs.batch(self.shares(batch))
 
     def cost(self, band: Band = EXACT) -> float:
         """Get ready to score in a band, and estimate the nanoseconds an event takes."""
@@ -87,29 +85,6 @@ class Model:
             step = -(-count // tasks)
             spread(lambda at: self.scorer.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
         return out
-
-    def numbers(self, shares: Array, name: str) -> Array:
-        """An output other than the label, with NaN for null."""
-        if len(self.classes) == 2:
-            return shares.reshape(-1)
-        if name == "score" and self.positive is None:
-            return shares.max(1)  # type: ignore[no-any-return]
-        return np.ascontiguousarray(shares[:, self.positive if name == "score" else self.outputs.index(name) - 2])
-
-    def output(self, shares: Array, name: str) -> pa.Array:
-        if name != "label":
-            return nan_as_null(self.numbers(shares, name))
-        best = (shares[:, 0] > 0.5).astype(np.int32) if len(self.classes) == 2 else shares.argmax(1)
-        scored = shares[:, 0] == shares[:, 0]
-        return self._labels.take(wrap(best, None if np.count_nonzero(scored) == len(scored) else scored))
-
-    @cached_property
-    def _labels(self) -> pa.Array:
-        return strings(self.classes) if isinstance(self.classes[0], str) else pa.array(self.classes)  # type: ignore[arg-type]
-
-    @cached_property
-    def schema(self) -> pa.Schema:
-        return pa.schema([(name, self._labels.type if name == "label" else pa.float64()) for name in self.outputs])
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         features = self.features

@@ -51,6 +51,22 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_floats_at(_: Any, address: Any) -> Any:
+    """The float32 lanes at an address."""
+    floats = Vector(numba.float32)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], context.get_value_type(floats).as_pointer()), align=1)
+
+    return floats(numba.int64), emit
+
+
+@intrinsic
+def magnitude(_: Any, x: Any) -> Any:
+    return x(x), lambda _, builder, __, args: _call(builder, f"llvm.fabs.v{LANES}f32", args[0].type, *args)
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _pointer(context, builder, array, args[0], args[1]), align=1)

@@ -11,7 +11,7 @@ from ..events.batch import Batch
 from ..events.formats import Format
 from ..events.output import encode
 from ..events.threads import pool
-from ..filters.admit import State
+from ..filters.admit import START, State
 from ..filters.counts import PER_PATH, TOTALS
 from ..filters.trigger import Judged, Result
 from .engine import Engine, Station
@@ -64,7 +64,9 @@ class Intake:
         """
         station, heavy = self._station, self._spent > 2 * INLINE or form is not None
         if not self.trigger.program.stateful:
-            entry, table = await run(lambda: self._conclude(State(), form), heavy)
+            entry, table = (
+                await run(lambda: self._conclude(START, form), True) if heavy else self._conclude(START, form)
+            )
             return entry, table, self._journal.add(entry)
 
         def give_back(committed: asyncio.Future[None]) -> None:

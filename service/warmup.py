@@ -36,4 +36,5 @@ def warm_up() -> None:
         Trigger(menu, models).evaluate(list(decode(body, form, Hints(), Allowance(1 << 20, 4))))
     Batch.of(flat.to_batches()[0]).take(np.arange(2))
     _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
+    models["line"].score(flat)
     nesting_depth(np.frombuffer(b"{}", np.uint8))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import strings
-from ..jit import Array, kernel
+from ..jit import Array, address_of, kernel, peek, poke
 from .nodes import FALSE, TRUE, UNKNOWN, Frame, Kind, Literal, Node, Rows, Values
 
 LESS, EQUAL, GREATER = 1, 2, 4
@@ -32,9 +32,19 @@ def mirrored(outcomes: int) -> int:
 @kernel
 def _against(values: Array, outcomes: int, bound: float, truth: Array) -> None:
     less, equal, greater = TRUE * (outcomes & 1), TRUE * (outcomes >> 1 & 1), TRUE * (outcomes >> 2)
-    for i in range(len(values)):
-        x = values[i]
-        truth[i] = less if x < bound else greater if x > bound else equal if x == bound else UNKNOWN
+    for start in range(0, len(values), 32):
+        if start + 32 <= len(values):  # Most stretches lie wholly below a trigger's threshold, which is quick to see.
+            below = 0
+            for i in range(32):
+                below += peek(np.float64, address_of(values), start + i) < bound
+            if below == 32:
+                for i in range(32):
+                    poke(np.uint8, address_of(truth), start + i, less)
+                continue
+        part, out = values[start : start + 32], truth[start : start + 32]
+        for i in range(len(part)):
+            x = part[i]
+            out[i] = less if x < bound else greater if x > bound else equal if x == bound else UNKNOWN
 
 
 def _truth(holds: Array, *missing: Array | None) -> Values:

@@ -36,9 +36,7 @@ class Access:
     def __init__(self, token: str | None) -> None:
         self._token = token.encode() if token else None
 
-    def check(self, path: str, headers: dict[bytes, bytes]) -> None:
-        if path in OPEN_PATHS:
-            return
+    def check(self, headers: dict[bytes, bytes]) -> None:
         if self._token:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):

@@ -1,7 +1,5 @@
-"""The ASGI application: access control, a short cut for the two hot routes, and FastAPI for the rest."""
+"""The ASGI application: access control in front of FastAPI."""
 
-import re
-from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 
@@ -20,17 +18,7 @@ from ..jobs import Jobs
 from ..metrics import registry_of
 from . import hot, problems, routes, schemas
 from .access import OPEN_PATHS, Access
-
-_HOT = (
-    (re.compile(r"/v1/triggers/([^/]+)/events"), hot.post_events),
-    (re.compile(r"/v1/models/([^/]+)/score"), hot.post_score),
-)
-_CONTENT_TYPES = {form: (b"content-type", form.value.encode()) for form in Format}
-
-
-@lru_cache(maxsize=1024)
-def _hot_route(path: str) -> tuple[hot.Handler, str] | None:
-    return next(((handler, match[1]) for pattern, handler in _HOT if (match := pattern.fullmatch(path))), None)
+from .body import Fill, Headers
 
 
 class App:
@@ -39,18 +27,17 @@ class App:
         self._api.state.engine, self._api.state.jobs, self._api.state.metrics = engine, jobs, registry_of(engine)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, path = dict(scope["headers"]), scope["path"]
         try:
-            self._access.check(path, headers)
-            if route := scope["method"] == "POST" and _hot_route(path):
-                form, content = await route[0](self._engine, route[1], headers, scope, receive)
-        except Exception as error:
+            if scope["path"] not in OPEN_PATHS:
+                self._access.check(dict(scope["headers"]))
+        except SieveError as error:
             return await problems.answer(error)(scope, receive, send)
-        if not route:
-            return await self._api(scope, receive, send)
-        head = [_CONTENT_TYPES[form], (b"content-length", b"%d" % len(content))]
-        await send({"type": "http.response.start", "status": 200, "headers": head})
-        await send({"type": "http.response.body", "body": content})
+        await self._api(scope, receive, send)
+
+    async def serve(self, handler: hot.Handler, name: str, headers: Headers, fill: Fill) -> tuple[Format, bytes]:
+        """Run a hot route without ASGI."""
+        self._access.check(headers)
+        return await handler(self._engine, name, headers, fill)
 
 
 class _Api(FastAPI):

@@ -1,22 +1,23 @@
 """Receiving a request's body into a pooled buffer, and decoding Arrow batches from it as they arrive."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import numpy as np
-from starlette.types import Receive, Scope
 
 from ...events.batch import Batch
-from ...events.errors import TooLarge, Unreadable
+from ...events.errors import TooLarge
 from ...events.formats import Format, decode, recognise
 from ...events.hints import Hints
 from ...events.ipc import StreamDecoder
 from ...events.jit import Array, aligned
 from ..settings import Settings
 from .media import stated_format
-from .protocol import CONNECTION
 
 Headers = dict[bytes, bytes]
+#: Puts a request's bytes into a body.
+Fill = Callable[["Body"], Awaitable[None]]
+BROKEN_OFF = "the connection closed before the body was complete"
 
 #: Idle buffers by their size, a power of two. Fresh memory costs a page fault every 4 kB, more than judging it.
 _idle: defaultdict[int, list[Array]] = defaultdict(list)
@@ -34,16 +35,28 @@ def _borrow(size: int) -> Array:
 class Body:
     """Call `release` once nothing reads it any more; after a failure, when a thread still might, just drop it."""
 
-    __slots__ = ("_decoder", "_end", "_failure", "_length", "_limit", "_memory", "_offer", "_settings", "_view", "form")
+    __slots__ = (
+        "_decoder",
+        "_end",
+        "_failure",
+        "_length",
+        "_limit",
+        "_memory",
+        "_offer",
+        "_received",
+        "_settings",
+        "_view",
+        "form",
+    )
 
     def __init__(self, headers: Headers, settings: Settings, limit: int | None = None) -> None:
         self._settings, self._limit = settings, min(limit or settings.max_body_bytes, settings.max_body_bytes)
         self._length = int(headers[b"content-length"]) if b"content-length" in headers else None
         self._check(self._length or 0)
-        self._memory, self._end = _borrow(self._length or 0), 0
+        self._memory, self._end, self._received = _borrow(self._length or 0), 0, 0
         self._view = self._memory.data
         self._decoder: StreamDecoder | None = None
-        self._offer: Callable[[Batch], bool] | None = None
+        self._offer: Callable[[Batch], bool | None] | None = None
         self._failure: Exception | None = None
         self.form: Format | None = None
 
@@ -51,41 +64,31 @@ class Body:
         if size > self._limit:
             raise TooLarge(f"the body is larger than {self._limit:,} bytes; send it in smaller parts")
 
-    def expect_table(self, headers: Headers, offer: Callable[[Batch], bool] | None = None) -> None:
+    def expect_table(self, headers: Headers, offer: Callable[[Batch], bool | None] | None = None) -> None:
         """`offer` gets each batch that is ready early, and says whether the batches so far may be overwritten."""
         self.form = stated_format(headers)
         if offer and self.form is Format.ARROW_STREAM:
             self._decoder, self._offer = StreamDecoder(self._settings.allowance()), offer
 
-    async def receive(self, scope: Scope, receive: Receive) -> None:
-        received = 0
-        while True:
-            message = await receive()
-            if message["type"] != "http.request":
-                raise Unreadable("the connection closed before the body was complete")
-            data = message.get("body", b"")
-            received += len(data)
-            if self._length is None:
-                self._check(received)
-                self._make_room(len(data))
-            self._view[self._end : self._end + len(data)] = data
-            self.advance(len(data))
-            if not message.get("more_body"):
-                break
-            if self._length and received < self._length and (connection := scope.get("state", {}).get(CONNECTION)):
-                if not await connection.pour(self, self._length - received):
-                    raise Unreadable("the connection closed before the body was complete")
-                break
+    async def receive(self, fill: Fill) -> None:
+        await fill(self)
         if self._failure:
             raise self._failure
 
-    def _make_room(self, count: int) -> None:
-        if self._end + count > len(self._memory):
-            larger = _borrow(self._end + count)
-            larger[: self._end] = self._memory[: self._end]
-            self._memory, self._view = larger, larger.data
+    def append(self, data: bytes | memoryview) -> None:
+        end = self._end + len(data)
+        if self._length is None:
+            self._received += len(data)
+            self._check(self._received)
+            if end > len(self._memory):
+                larger = _borrow(end)
+                larger[: self._end] = self.data
+                self._memory, self._view = larger, larger.data
+        self._view[self._end : end] = data
+        self.advance(len(data))
 
     def space(self, most: int) -> memoryview:
+        """Where the next bytes of a body of stated length go. Call `advance` once they are there."""
         if decoder := self._decoder:  # Stop soon after the current batch, so that little has to move when it is done.
             most = (
                 min(most, max(decoder.start + decoder.lacking - self._end, 0) + _READ_AHEAD)
@@ -100,7 +103,7 @@ class Body:
         if decoder is None or offer is None:
             return
         try:
-            spent = False
+            spent: bool | None = False
             while batch := decoder.next(self._memory, self._end):
                 spent = offer(batch)
         except Exception as error:  # It is raised once the client has finished sending, and can hear it.

@@ -1,35 +1,45 @@
-"""The two routes that carry the traffic, as plain ASGI: FastAPI's own work would cost more than theirs."""
+"""The two routes that carry the traffic. They use nothing of FastAPI, so that a connection can run them directly."""
 
 import json
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Callable, Coroutine
 from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
 
-from starlette.types import Receive, Scope
-
-from ...events.batch import Batch
+from ...events.batch import END_OF_STREAM, Batch
 from ...events.formats import Format
 from ...events.output import encode
 from ...events.tables import table_of
 from ...filters.counts import PATH_KEPT, PER_PATH, TOTALS
 from ...filters.legend import Legend
+from ...models.model import Model
 from ..engine import Engine
 from ..intake import INLINE, Intake, run
-from .body import Body, Headers
+from .body import Body, Fill, Headers
 from .media import accepted_format
 
-#: Takes the name in the path, and gives the answer's format and body.
-Handler = Callable[[Engine, str, Headers, Scope, Receive], Awaitable[tuple[Format, bytes]]]
+#: Takes the name in the path, and gives the answer's format and body. It waits for nothing before it calls `Fill`.
+Handler = Callable[[Engine, str, Headers, Fill], Coroutine[Any, Any, tuple[Format, bytes]]]
 
 
-async def post_events(
-    engine: Engine, name: str, headers: Headers, scope: Scope, receive: Receive
-) -> tuple[Format, bytes]:
+def route(url: str) -> tuple[Handler, str] | None:
+    for pattern, handler in (
+        ("/v1/triggers/([^/?#]+)/events", post_events),
+        ("/v1/models/([^/?#]+)/score", post_score),
+    ):
+        if match := re.fullmatch(pattern, url):
+            return handler, unquote(match[1])
+    return None
+
+
+async def post_events(engine: Engine, name: str, headers: Headers, fill: Fill) -> tuple[Format, bytes]:
     intake = Intake(engine, engine.station(name))
     wanted = accepted_format(headers.get(b"accept", b""))
     wanted = None if wanted is Format.JSON else wanted
     body = Body(headers, engine.settings)
     body.expect_table(headers, intake.offer)
-    await body.receive(scope, receive)
+    await body.receive(fill)
     await intake.judge(*body.rest(intake.trigger.program.text_hints))
     entry, table, committed = await intake.admit(wanted)
     body.release()
@@ -37,11 +47,8 @@ async def post_events(
         await committed
     if wanted and table is not None:
         return wanted, table
-    counts = entry.counts.tolist()
-    return Format.JSON, _summary(intake.trigger.program.legend) % (
-        *counts[:TOTALS],
-        *counts[TOTALS + PATH_KEPT :: PER_PATH],
-    )
+    counts, template = entry.counts.tolist(), _summary(intake.trigger.program.legend)
+    return Format.JSON, template % (*counts[:TOTALS], *counts[TOTALS + PATH_KEPT :: PER_PATH])
 
 
 @lru_cache(maxsize=256)
@@ -50,20 +57,25 @@ def _summary(legend: Legend) -> bytes:
     return f'{{"seen":%d,"kept":%d,"errors":%d,"paths":{{{paths}}},"menu":"{legend.menu}"}}'.encode()
 
 
-async def post_score(
-    engine: Engine, name: str, headers: Headers, scope: Scope, receive: Receive
-) -> tuple[Format, bytes]:
-    model = await engine.models.load(engine.models.find(name))
-    wanted = accepted_format(headers.get(b"accept", b""))
+async def post_score(engine: Engine, name: str, headers: Headers, fill: Fill) -> tuple[Format, bytes]:
+    version, wanted = engine.models.find(name), accepted_format(headers.get(b"accept", b""))
     batches: list[Batch] = []
     body = Body(headers, engine.settings)
-    body.expect_table(headers, lambda batch: bool(batches.append(batch)))  # type: ignore[func-returns-value]
-    await body.receive(scope, receive)
+    body.expect_table(headers, batches.append)
+    await body.receive(fill)
+    model = await engine.models.load(version)
     rest, small = body.rest(model.hints)
     if rest is not None:
         batches += await run(lambda: list(rest), not small)
     form = wanted or body.form or Format.ARROW_STREAM
-    cost = sum(batch.rows for batch in batches) * (model.cost() + (20 if form is Format.ARROW_STREAM else 2000))
-    answer = await run(lambda: encode(table_of(list(map(model.score_batch, batches))), form), cost > INLINE)
+    cost = sum([batch.rows for batch in batches]) * (model.cost() + (20 if form is Format.ARROW_STREAM else 2000))
+    answer = await run(lambda: _scores(model, batches, form), True) if cost > INLINE else _scores(model, batches, form)
     body.release()
     return form, answer
+
+
+def _scores(model: Model, batches: list[Batch], form: Format) -> bytes:
+    scored = [model.score_batch(part) for batch in batches for part in batch.slices()]
+    if form is Format.ARROW_STREAM:
+        return b"".join([model.outputs.layout.message, *map(Batch.message, scored), END_OF_STREAM])
+    return encode(table_of([batch.arrow for batch in scored]), form)

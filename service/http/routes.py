@@ -1,12 +1,15 @@
 """The routes, as FastAPI serves and documents them."""
 
 import asyncio
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
 
+from ...events.errors import Unreadable
 from ...events.formats import Format
 from ...events.output import encode
 from ...filters import menu
@@ -16,7 +19,7 @@ from ..errors import Unavailable, status_of
 from ..jobs import Job, Jobs
 from ..store import chunks
 from . import hot, problems, schemas
-from .body import Body
+from .body import BROKEN_OFF, Body
 from .media import MODEL_FILE, accepted_format
 from .schemas import TABLES_IN, TABLES_OUT
 from .schemas import request as takes
@@ -39,17 +42,25 @@ triggers = APIRouter(prefix="/v1/triggers", tags=["triggers"])
 operations = APIRouter(tags=["operations"])
 
 
+async def _fill(request: Request, body: Body) -> None:
+    try:
+        async for data in request.stream():
+            body.append(data)
+    except ClientDisconnect:
+        raise Unreadable(BROKEN_OFF) from None
+
+
 async def _body(request: Request, engine: Engine, limit: int | None = None, table: bool = False) -> Body:
     headers = dict(request.scope["headers"])
     body = Body(headers, engine.settings, limit)
     if table:
         body.expect_table(headers)
-    await body.receive(request.scope, request.receive)
+    await body.receive(partial(_fill, request))
     return body
 
 
 async def _hot(handler: hot.Handler, name: str, request: Request, engine: Engine) -> Response:
-    form, content = await handler(engine, name, dict(request.scope["headers"]), request.scope, request.receive)
+    form, content = await handler(engine, name, dict(request.scope["headers"]), partial(_fill, request))
     return Response(content, media_type=form.value)
 
 

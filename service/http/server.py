@@ -76,6 +76,7 @@ async def _run(
         App(engine, jobs, token),
         http=Connection,  # type: ignore[arg-type]
         ws="none",
+        interface="asgi3",
         lifespan="off",
         log_level="warning",
         access_log=False,

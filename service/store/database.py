@@ -59,7 +59,10 @@ class Database:
             raise Conflict(f"cannot open {self._path}: {error}") from None
         if version > FORMAT:
             raise Conflict(f"{self.folder} has format {version}, and this eventsieve reads {FORMAT}; upgrade it")
-        self.connection.executescript("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        # Every waiting request sits out a checkpoint, so those are kept short: a megabyte each.
+        self.connection.executescript(
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 64"
+        )
         if not version:
             self.connection.executescript(_SCHEMA)
 

@@ -21,7 +21,7 @@ from .writer import Writer
 _LOADED = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Version:
     name: str
     version: int
@@ -50,7 +50,7 @@ class Registry:
         self._folder.mkdir(exist_ok=True)
         self._versions: dict[str, dict[int, Version]] = {}
         self._last: dict[str, int] = {}
-        self._loaded: OrderedDict[Path, Model] = OrderedDict()
+        self._loaded: OrderedDict[Version, Model] = OrderedDict()
         with database.reading() as connection:
             for name, number, file, card, created, deleted in connection.execute(
                 "SELECT * FROM models ORDER BY version"
@@ -78,14 +78,14 @@ class Registry:
         return self.matching(reference)[-1]
 
     async def load(self, version: Version) -> Model:
-        if (model := self._loaded.get(version.file)) is None:
+        if (model := self._loaded.get(version)) is None:
             try:
-                model = self._loaded[version.file] = await asyncio.to_thread(_ready, version.file)
+                model = self._loaded[version] = await asyncio.to_thread(_ready, version.file)
             except FileNotFoundError:
                 raise NotFound(f"the file of model {version.reference} is gone") from None
             if len(self._loaded) > _LOADED:
                 self._loaded.popitem(last=False)
-        self._loaded.move_to_end(version.file)
+        self._loaded.move_to_end(version)
         return model
 
     async def add(self, name: str, data: bytes) -> Version:
@@ -107,7 +107,7 @@ class Registry:
             del self._versions[version.name][version.version]
             if not self._versions[version.name]:
                 del self._versions[version.name]
-            self._loaded.pop(version.file, None)
+            self._loaded.pop(version, None)
             if version.reference not in in_history:
                 version.file.unlink(missing_ok=True)
 

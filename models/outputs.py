@@ -1,0 +1,95 @@
+"""A classifier's outputs, made from the shares that its scorer gives."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..events.batch import Batch
+from ..events.jit import Array, inline, kernel, poke
+from ..events.layout import layout_of
+from ..events.packing import add_buffer, add_column, begin_message, end_message, set_bit
+
+Label = str | int | bool
+MAX_LABEL_LENGTH = 256
+_TEXT, _INTEGER, _BOOLEAN = range(3)
+
+
+class Outputs:
+    """`score`, `label` and, with more than two classes, each one's probability."""
+
+    def __init__(self, classes: list[Label], positive: int | None) -> None:
+        self.names = ["score", "label", *(f"p_{name}" for name in classes if len(classes) > 2)]
+        self._scored_by = 0 if len(classes) == 2 else -1 if positive is None else positive
+        if isinstance(classes[0], str):
+            texts = [str(name).encode() for name in classes]
+            self._sort, kind, self._widest = _TEXT, pa.string(), 4 + max(map(len, texts))
+            self._values, self._text = np.cumsum([0, *map(len, texts)]), np.array(bytearray(b"".join(texts)))
+        else:
+            self._sort, kind = (_BOOLEAN, pa.bool_()) if isinstance(classes[0], bool) else (_INTEGER, pa.int64())
+            self._values, self._text, self._widest = np.array(classes, np.int64), np.empty(0, np.uint8), 8
+        self.layout = layout_of(pa.schema([(name, kind if name == "label" else pa.float64()) for name in self.names]))
+
+    def numbers(self, shares: Array, name: str) -> Array:
+        """An output other than the label, with NaN for null."""
+        if shares.shape[1] == 1:
+            return shares.ravel()
+        column = self._scored_by if name == "score" else self.names.index(name) - 2
+        return np.ascontiguousarray(shares.max(1) if column < 0 else shares[:, column])
+
+    def batch(self, shares: Array) -> Batch:
+        """All the outputs, with nulls for the events that could not be scored."""
+        (template, header), count = self.layout.template, len(shares)
+        out = np.empty(len(template) + (count + 4) * (9 * len(self.names) + self._widest), np.uint8)
+        size = _write(shares, self._scored_by, self._sort, self._values, self._text, template, header, out)
+        return Batch(self.layout, count, message=out[:size])
+
+
+@inline
+def _likeliest(shares: Array, row: int) -> int:
+    if shares.shape[1] == 1:
+        return int(shares[row, 0] > 0.5)
+    best = 0
+    for c in range(1, shares.shape[1]):
+        best = c if shares[row, c] > shares[row, best] else best
+    return best
+
+
+@kernel
+def _write(
+    shares: Array, scored_by: int, sort: int, values: Array, text: Array, template: Array, header: Array, out: Array
+) -> int:
+    """`values` holds each class's label, or where it starts in `text`."""
+    (count, width), nulls, buffer = shares.shape, 0, 0
+    for i in range(count):
+        nulls += np.isnan(shares[i, 0])
+    begin_message(template, out)
+    for column in range(2 + (width if width > 1 else 0)):
+        add_column(out, header, column, count, nulls)
+        valid = add_buffer(out, header, buffer, (count + 7) >> 3 if nulls else 0, nulls > 0)
+        for i in range(count if nulls else 0):
+            set_bit(valid, i, int(not np.isnan(shares[i, 0])))
+        is_label = column == 1
+        size = 8 * count if not is_label or sort == _INTEGER else 4 * count + 4 if sort == _TEXT else (count + 7) >> 3
+        data, buffer = add_buffer(out, header, buffer + 1, size, is_label), buffer + 2
+        if not is_label:
+            source = column - 2 if column else scored_by
+            for i in range(count):
+                poke(np.float64, data, i, shares[i, source if source >= 0 else _likeliest(shares, i)])
+            continue
+        length = 0
+        for i in range(count):
+            label = _likeliest(shares, i)
+            if sort == _INTEGER:
+                poke(np.int64, data, i, values[label])
+            elif sort == _BOOLEAN:
+                set_bit(data, i, values[label])
+            else:
+                length += values[label + 1] - values[label]
+                poke(np.int32, data, i + 1, length)
+        if sort == _TEXT:
+            data, buffer = add_buffer(out, header, buffer, length, not is_label), buffer + 1
+            for i in range(count):
+                label = _likeliest(shares, i)
+                for at in range(values[label], values[label + 1]):
+                    poke(np.uint8, data, 0, text[at])
+                    data += 1
+    return end_message(out, header, count)

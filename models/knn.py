@@ -12,7 +12,8 @@ from .neighbours.index import Contest, Index
 from .neighbours.space import Space
 from .scorer import EXACT, Band
 
-_BLOCK = 1000
+#: Events searched together. No power of two, whose rows would share cache sets.
+_BLOCK = 4000
 
 
 class Knn:

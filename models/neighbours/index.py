@@ -6,7 +6,7 @@ import numpy as np
 
 from ...events.jit import Array
 from .ranking import AT_LEAST, AT_MOST, LEAF, NEAREST, RANKED
-from .scan import Scan
+from .scan import Scan, best_head
 from .space import Search, Space
 from .tree import Tree
 
@@ -14,7 +14,7 @@ _PROBES = 128
 
 
 def _scorable(slack: Array) -> Array:
-    return (slack == slack).nonzero()[0]
+    return np.isfinite(slack).nonzero()[0]
 
 
 class Index:
@@ -24,24 +24,25 @@ class Index:
         self.space, self.k = Space(points, scale), k
         self.ids = self.space.worth_keeping(k)
         self._tree = Tree(self.space, self.ids)
-        self.main: Tree | Scan = Scan(self.space, self.ids) if scan else self._tree
+        self.main: Tree | Scan = self._tree
         #: A rough cost of one search, in nanoseconds.
-        self.cost = self._choose() if scan is None else 1000.0
+        self.cost = self._choose(scan)
 
-    def _choose(self) -> float:
+    def _choose(self, scan: bool | None) -> float:
         """Count the work that each takes on a sample; unlike a timing, that gives one answer on every run."""
         events = np.ascontiguousarray(self.space.points[:_PROBES].T)
         dims, count = events.shape
         probe = self._question(NEAREST, count, np.arange(count))
-        by_tree = self._tree.search(self._tree.locate(events), probe) / count * (1.8 * dims + 20) + 0.15 * dims**2
-        by_scan = len(self.ids) / LEAF * (0.8 * dims + 4) + 60 * self.k
-        if by_scan < by_tree:
-            scan = Scan(self.space, self.ids)
-            block = scan.locate(events)
-            by_scan += scan.search(block, probe) / count * (1.5 * dims + 20) + np.isnan(block.slack).mean() * by_tree
-            if by_scan < by_tree:
-                self.main = scan
-        return float(min(by_tree, by_scan)) + 30 * self.k
+        by_tree = self._tree.search(self._tree.locate(events), probe) / count * (2.6 * dims + 25)
+        self._tree.sorting = by_tree > 1000 and len(self.ids) * dims > 200_000
+        by_scan = len(self.ids) / LEAF * (0.3 * dims + 8) + 500
+        if scan or (scan is None and by_scan < by_tree):
+            candidate = Scan(self.space, self.ids, best_head(self.space, self.ids, probe.nearest))
+            block = candidate.locate(events)
+            by_scan = candidate.search(block, probe) / count * 1.7 + 500 + np.isnan(block.slack).mean() * by_tree
+            if scan or by_scan < by_tree:
+                self.main, by_tree = candidate, by_scan
+        return float(by_tree) + 30 * self.k + 0.05 * dims**2
 
     def _question(self, mode: int, count: int, todo: Array) -> Search:
         distances = np.empty((count if mode == RANKED else 1, self.k))
@@ -74,15 +75,14 @@ class Contest:
 
     def __init__(self, index: Index, chosen: Array) -> None:
         self._k = index.k
-        self._chosen: Any = type(index.main)(index.space, index.ids[chosen[index.ids]])
-        self._others: Any = type(index.main)(index.space, index.ids[~chosen[index.ids]])
+        self._chosen: Any = index.main.over(index.ids[chosen[index.ids]])
+        self._others: Any = index.main.over(index.ids[~chosen[index.ids]])
 
     def fewer_than(self, m: int, events: Array) -> Array:
         """True only for events that surely have fewer than m chosen neighbours; near-ties stay False."""
         block = self._chosen.locate(events)
         todo, radii, rivals = _scorable(block.slack), np.full(events.shape[1], np.inf), self._k - m + 1
-        if isinstance(self._others, Tree):  # Its first leaf is near the event, so it gives a useful radius.
-            self._others.search(block, Search(AT_MOST, rivals, todo, radii))
+        self._others.search(block, Search(AT_MOST, rivals, todo, radii))
         self._chosen.search(block, Search(AT_LEAST, m, todo, radii))
         lost = (radii == np.inf) & (block.slack == block.slack)
         todo = (radii < np.inf).nonzero()[0]

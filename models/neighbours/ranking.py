@@ -99,40 +99,64 @@ def narrow(found: Array, places: Array, count: int, bound: np.float32) -> int:
 
 
 @kernel
-def settle(
-    places: Array, ids: Array, points: Array, scale: Array, events: Array, event: int, nearest: Array, distances: Array
+def _settle(
+    candidates: Array,
+    points: Array,
+    scale: Array,
+    events: Array,
+    event: int,
+    exact: Array,
+    nearest: Array,
+    distances: Array,
 ) -> None:
     """Rank candidates exactly into `nearest`, with their squared `distances`."""
-    k = len(nearest)
-    distances[:] = np.inf
-    for place in places:
-        point, distance = ids[place], 0.0
+    for i in range(len(candidates)):  # Apart from the sorting, so that the cache misses overlap.
+        point, distance = points[candidates[i]], 0.0
         for j in range(len(scale)):
-            distance += ((events[j, event] - points[point, j]) * scale[j]) ** 2
-        at = k
-        while at and (distance < distances[at - 1] or (distance == distances[at - 1] and point < nearest[at - 1])):
+            distance += ((events[j, event] - point[j]) * scale[j]) ** 2
+        exact[i] = distance
+    k = len(nearest)
+    for i in range(len(candidates)):
+        candidate, distance, at = candidates[i], exact[i], min(i, k)
+        while at and (distance < distances[at - 1] or (distance == distances[at - 1] and candidate < nearest[at - 1])):
             at -= 1
             if at + 1 < k:
                 distances[at + 1], nearest[at + 1] = distances[at], nearest[at]
         if at < k:
-            distances[at], nearest[at] = distance, point
+            distances[at], nearest[at] = distance, candidate
 
 
 @inline
 def conclude(
     mode: int,
+    kth: np.float32,
+    slack: float,
+    eps: float,
+    found: Array,
     places: Array,
     ids: Array,
     points: Array,
     scale: Array,
     events: Array,
     event: int,
+    exact: Array,
     nearest: Array,
     distances: Array,
-) -> None:
-    """Name the k nearest among candidates that hold them all."""
-    if mode == NEAREST and len(places) == nearest.shape[1]:
+) -> int:
+    """Name the k nearest among candidates that hold them all. Returns how many had to be ranked exactly."""
+    out = nearest[event]
+    if mode == NEAREST and len(places) == len(out):
         for i in range(len(places)):
-            nearest[event, i] = ids[places[i]]
-    else:
-        settle(places, ids, points, scale, events, event, nearest[event], distances[event if mode == RANKED else 0])
+            out[i] = ids[places[i]]
+        return 0
+    # Whatever is truly as near as a point below this measures less than `kth`, and fewer than k points do.
+    certain = np.float32(max(math.sqrt(kth) * (1 - 2 * eps) - 2 * slack, 0.0) ** 2 if mode == NEAREST else 0)
+    sure = doubtful = 0
+    for i in range(len(places)):
+        out[sure] = places[doubtful] = ids[places[i]]
+        sure += found[i] < certain
+        doubtful += found[i] >= certain
+    _settle(
+        places[:doubtful], points, scale, events, event, exact, out[sure:], distances[event if mode == RANKED else 0]
+    )
+    return doubtful

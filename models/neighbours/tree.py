@@ -27,6 +27,8 @@ from .space import Search, Space
 #: Beyond this squared distance from the centre, in typical spreads, even float64 cannot tell the points apart.
 _ABSURD = 1e30
 _MAX_DEPTH = 8
+#: A search that only puts the number of each event's first leaf in place of its radius.
+_HOME = AT_LEAST + 1
 
 
 class Rotated(NamedTuple):
@@ -40,24 +42,40 @@ class Rotated(NamedTuple):
 class Tree:
     def __init__(self, space: Space, ids: Array) -> None:
         self._space, self._size = space, len(ids)
-        self._turn = space.axes * space.scale
         points = np.empty((len(ids), len(space.scale)), np.float32)
-        for at in range(0, len(ids), 1 << 16):
-            points[at : at + (1 << 16)] = space.points[ids[at : at + (1 << 16)]] @ self._turn.T
+        for part, rotated in space.rotated_points(ids):
+            points[part] = rotated
         self._arrays = _Builder(points, ids).arrays()
+        #: Whether to take events in the order of their leaves, so that those are still in cache for the next.
+        self.sorting = False
+
+    def over(self, ids: Array) -> "Tree":
+        """A tree of other points, which reads the same blocks."""
+        return Tree(self._space, ids)
 
     def locate(self, events: Array) -> Rotated:
         rotated = Rotated(events, np.empty(events.shape, np.float32), np.empty(events.shape[1]))
-        _rotate(events, self._turn, rotated.coordinates, rotated.slack, np.empty(events.shape[1]))
+        _round(self._space.rotated(events), rotated.coordinates, rotated.slack)
         return rotated
 
     def search(self, block: Rotated, search: Search) -> int:
         """Answer a search. Returns how many nodes and leaves it measured."""
-        dims, room = len(self._turn), self._size if search.mode < AT_MOST else 0
+        if search.mode < AT_MOST and self.sorting and len(search.todo) >= 256:
+            self.search(block, search._replace(mode=_HOME))
+            search = search._replace(todo=search.todo[search.radii[search.todo].argsort()])
+        dims, room = len(self._space.scale), self._size if search.mode < AT_MOST else 0
         floats = np.empty(search.width + 2 * LEAF + dims + room + LEAF, np.float32)
         integers = np.empty((LANES + 1) * _MAX_DEPTH + room + LEAF, np.int32)
         return _search(
-            *self._arrays, self._space.points, self._space.scale, *block, *search, epsilon(dims), floats, integers
+            *self._arrays,
+            self._space.points,
+            self._space.scale,
+            *block,
+            *search,
+            epsilon(dims),
+            floats,
+            integers,
+            np.empty(room),
         )
 
 
@@ -109,20 +127,15 @@ class _Builder:
 
 
 @kernel
-def _rotate(events: Array, turn: Array, coordinates: Array, slack: Array, total: Array) -> None:
+def _round(exact: Array, coordinates: Array, slack: Array) -> None:
     slack[:] = 0
-    for axis in range(len(turn)):
-        total[:] = 0
-        for j in range(len(turn)):
-            factor, column = turn[axis, j], events[j]
-            for i in range(len(total)):
-                total[i] = multiply_add(column[i], factor, total[i])
-        for i in range(len(total)):
-            coordinates[axis, i] = total[i]
-            slack[i] += total[i] * total[i]
+    for axis in range(len(coordinates)):
+        for i in range(len(slack)):
+            coordinates[axis, i] = exact[axis, i]
+            slack[i] += exact[axis, i] ** 2
     # Rounding moves an event and a point by 2**-24 of their norms, and the point's is at most the event's plus their
     # distance. The constant covers float32 underflow.
-    for i in range(len(total)):
+    for i in range(len(slack)):
         slack[i] = 2.0**-22 * math.sqrt(slack[i]) + 1e-17 if slack[i] < _ABSURD else np.nan
 
 
@@ -176,6 +189,7 @@ def _search(
     eps: float,
     floats: Array,
     integers: Array,
+    doubles: Array,
 ) -> int:
     dims, width, work = len(scale), -(-k // LANES) * LANES, 0
     distances, best = floats[: 2 * LEAF], floats[2 * LEAF : 2 * LEAF + width]
@@ -195,6 +209,8 @@ def _search(
                 depth += 1
                 nodes[depth] = child
                 store(keys, depth * LANES, _measure_boxes(boxes, child, event))
+            elif mode == _HOME:
+                break
             else:
                 _measure_leaf(leaves, ~child, event, distances)
                 if fresh and k <= LANES and bound == FAR:
@@ -219,9 +235,29 @@ def _search(
                 depth -= 1
             if depth < 0:
                 break
-        if mode >= AT_MOST:
+        if mode == _HOME:
+            radii[i] = ~child
+        elif mode >= AT_MOST:
             radii[i] = true_bound(mode, best[k - 1], slack, eps)
         else:
             count = narrow(found, places, count, bound)
-            conclude(mode, places[:count], ids, points, scale, events, i, nearest, exact)
+            work += (
+                conclude(
+                    mode,
+                    best[k - 1],
+                    slack,
+                    eps,
+                    found,
+                    places[:count],
+                    ids,
+                    points,
+                    scale,
+                    events,
+                    i,
+                    doubles,
+                    nearest,
+                    exact,
+                )
+                // 4
+            )
     return work

@@ -73,11 +73,10 @@ def pinned(*command, cores=(WORKER,)):
 def race(*contestants, seconds=1.0):
     """The median time of each function, called in turns so that the machine's moods hit all alike."""
     times = [[] for _ in contestants]
-    for contestant in contestants:
-        contestant()
     deadline = time.perf_counter() + seconds
     while time.perf_counter() < deadline or len(times[0]) < 3:
         for contestant, taken in zip(contestants, times, strict=True):
+            contestant()  # So that none inherits the caches as another left them.
             start = time.perf_counter()
             contestant()
             taken.append(time.perf_counter() - start)

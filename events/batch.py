@@ -101,7 +101,7 @@ def packed(layout: Layout, slots: Array, ends: Array, rows: Array) -> Batch:
     """Copy rows of flat batches, given their slots and running row counts, into one batch."""
     template, header = layout.template
     out = np.empty(len(template) + (len(rows) * layout.row_bits >> 3) + 16 * len(layout.names) + 8, np.uint8)
-    size = pack(slots, ends, rows, layout.shape, template, header, out)
+    size = pack(slots, ends, rows, layout.shape, template, header, ends.copy(), out)
     return Batch(layout, len(rows), message=out[:size])
 
 

@@ -9,6 +9,11 @@ from .slots import DATA, OFFSET, VALID
 
 @inline
 def _gather(dtype: type, source: int, first: int, rows: Array, target: int) -> None:
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+        first += rows[0]
+        for i in range(len(rows)):
+            poke(dtype, target, i, peek(dtype, source, first + i))
+        return
     for i in range(len(rows)):
         poke(dtype, target, i, peek(dtype, source, first + rows[i]))
 
@@ -67,13 +72,19 @@ def set_bit(address: int, index: int, value: int) -> None:
 
 
 @kernel
-def pack(slots: Array, ends: Array, rows: Array, shape: Array, template: Array, header: Array, out: Array) -> int:
+def pack(
+    slots: Array, ends: Array, rows: Array, shape: Array, template: Array, header: Array, cuts: Array, out: Array
+) -> int:
     """Write the ascending `rows` of some batches, numbered across them, as one record batch message.
 
     The message is `template`, which `header` describes, with its numbers changed. Returns its size.
     """
     begin_message(template, out)
     count = len(rows)
+    for batch in range(len(cuts)):  # Where in `rows` each batch ends.
+        cuts[batch] = cuts[batch - 1] if batch else 0
+        while cuts[batch] < count and rows[cuts[batch]] < ends[batch]:
+            cuts[batch] += 1
     for column in range(len(shape)):
         bits, nullable = shape[column, 0], False
         for batch in range(len(ends)):
@@ -82,9 +93,7 @@ def pack(slots: Array, ends: Array, rows: Array, shape: Array, template: Array, 
         data = add_buffer(out, header, 2 * column + 1, (count * bits + 7) >> 3, bits == 1)
         done = nulls = 0
         for batch in range(len(ends)):
-            stop = count if batch == len(ends) - 1 else done
-            while stop < count and rows[stop] < ends[batch]:
-                stop += 1
+            stop = cuts[batch]
             part, source = rows[done:stop], slots[batch, column, DATA]
             first = slots[batch, column, OFFSET] - (ends[batch - 1] if batch else 0)
             if bits == 32:

@@ -76,7 +76,15 @@ def load_floats(slot: Array, rows: Array, start: int, centre: float, residue: fl
         rows = rows[start : start + len(out)]
     else:
         first += start
-    if code in (INT64, UINT64):
+    wide = code in (INT64, UINT64)
+    if wide and not listed:  # Most such columns hold small values, which convert many at a time.
+        beyond, shift = 0, 1 << 31 if code == INT64 else 0
+        for i in range(len(out)):
+            value = peek(np.int64, data, first + i)
+            beyond |= value + shift
+            out[i] = (np.int32(value) - centre) - residue
+        wide = not 0 <= beyond < (1 << 31) + shift
+    if wide:
         for i in range(len(out)):
             value = peek(np.int64, data, first + (rows[i] if listed else i))
             if 0 <= value < 1 << 53 or (code == INT64 and -(1 << 53) < value < 0):
@@ -84,7 +92,7 @@ def load_floats(slot: Array, rows: Array, start: int, centre: float, residue: fl
             else:
                 high = np.float64(value & ~2047) if code == INT64 else np.float64(np.uint64(value & ~2047))
                 out[i] = (high - centre) + ((value & 2047) - residue)
-    else:
+    elif code not in (INT64, UINT64):
         if code == FLOAT32:
             _widen(np.float32, data, first, rows, centre, out)
         elif code == FLOAT64:

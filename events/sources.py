@@ -1,5 +1,6 @@
 """Batches from whatever a user hands over: tables of any Arrow library, or files of any size."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from .batch import Batch, joined
+from .batch import SLICE_ROWS, SMALL_ROWS, Batch, joined
 from .csv_text import read_cells, type_cells
 from .errors import Invalid, SieveError, Unreadable
 from .formats import DELIMITERS, SUFFIXES, Format, read_parquet, read_text, recognise
@@ -30,7 +31,7 @@ def batches(source: Source, hints: Hints, progress: Progress | None = None) -> I
     elif isinstance(source, str | os.PathLike):
         yield from _file(Path(source), hints, progress)
     elif isinstance(source, pa.Table):
-        yield from _with_layout(source.schema, iter(source.to_batches()))
+        yield from _with_layout(source.schema, _table_batches(source))
     elif is_table(source):
         reader = _reader(source)
         yield from _with_layout(reader.schema, reader)
@@ -52,6 +53,18 @@ def _reader(source: Any) -> pa.RecordBatchReader:
         return pa.table(source).to_reader()
     except (pa.ArrowException, TypeError) as error:
         raise Invalid(f"cannot make a table of this {type(source).__name__}: {error}") from None
+
+
+def _table_batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Small chunks are far cheaper to join as columns than as record batches."""
+    if not table.num_columns or table.num_rows >= 4 * SMALL_ROWS * (chunks := table.column(0).num_chunks) or chunks < 2:
+        yield from table.to_batches()
+        return
+    for start in range(0, table.num_rows, SLICE_ROWS):
+        part = table.slice(start, SLICE_ROWS) if table.num_rows > SLICE_ROWS else table
+        with contextlib.suppress(pa.ArrowException):  # Joining only saves time.
+            part = part.combine_chunks()
+        yield from part.to_batches()
 
 
 def _with_layout(schema: pa.Schema, records: Iterator[pa.RecordBatch]) -> Iterator[Batch]:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from ..events.jit import Array, address_of, inline, kernel, peek, poke
+from ..events.simd import LANES, multiply_add
 from ..events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
 from .features import Features
 from .scorer import Band
 from .screen import can_screen, screen_for, survivors
-from .simd import LANES, multiply_add
 
 #: Events a pass; their sums stay in cache.
 _BLOCK = 4096

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import strings
-from ..jit import Array, address_of, kernel, peek, poke
+from ..jit import Array, kernel
+from ..simd import LANES, load, splat, store, where_below, where_number
 from .nodes import FALSE, TRUE, UNKNOWN, Frame, Kind, Literal, Node, Rows, Values
 
 LESS, EQUAL, GREATER = 1, 2, 4
@@ -32,19 +33,18 @@ def mirrored(outcomes: int) -> int:
 @kernel
 def _against(values: Array, outcomes: int, bound: float, truth: Array) -> None:
     less, equal, greater = TRUE * (outcomes & 1), TRUE * (outcomes >> 1 & 1), TRUE * (outcomes >> 2)
-    for start in range(0, len(values), 32):
-        if start + 32 <= len(values):  # Most stretches lie wholly below a trigger's threshold, which is quick to see.
-            below = 0
-            for i in range(32):
-                below += peek(np.float64, address_of(values), start + i) < bound
-            if below == 32:
-                for i in range(32):
-                    poke(np.uint8, address_of(truth), start + i, less)
-                continue
-        part, out = values[start : start + 32], truth[start : start + 32]
-        for i in range(len(part)):
-            x = part[i]
-            out[i] = less if x < bound else greater if x > bound else equal if x == bound else UNKNOWN
+    whole, edge = len(values) & -LANES, splat(bound)
+    if_less, if_equal, if_greater = splat(np.uint8(less)), splat(np.uint8(equal)), splat(np.uint8(greater))
+    for i in range(0, whole, LANES):
+        lanes = load(values, i)
+        if equal == greater:
+            known = where_below(lanes, edge, if_less, if_greater)
+        else:
+            known = where_below(edge, lanes, if_greater, where_below(lanes, edge, if_less, if_equal))
+        store(truth, i, where_number(lanes, known, splat(np.uint8(UNKNOWN))))
+    for i in range(whole, len(values)):
+        x = values[i]
+        truth[i] = less if x < bound else greater if x > bound else equal if x == bound else UNKNOWN
 
 
 def _truth(holds: Array, *missing: Array | None) -> Values:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...events.jit import Array, inline, kernel
-from ..simd import LANES, below, count_bits, load, lowest_bit, maximum, minimum, shift_in, splat, store
+from ...events.simd import LANES, below, count_bits, load, lowest_bit, maximum, merge, minimum, shift_in, splat, store
 
 #: Points in a leaf, stored feature by feature.
 LEAF = 4 * LANES
@@ -70,20 +70,23 @@ def within(distances: Array, bound: np.float32) -> int:
 @inline
 def offer(distances: Array, hits: int, first: int, best: Array, found: Array, places: Array, count: int) -> int:
     """Add the points of a leaf that `hits` marks to the candidates, and their distances to the sorted `best`."""
-    head = load(best, 0)
+    short = len(best) == LANES  # Then it stays in registers. Else hits are sorted there, and merged a vector at a time.
     while hits:
-        lane = lowest_bit(hits)
-        hits &= hits - 1
-        found[count], places[count] = distances[lane], first + lane
-        count += 1
-        # Inserting x into a sorted list turns each element into the median of itself, its predecessor and x.
-        x, before = splat(distances[lane]), head
-        head = minimum(head, maximum(shift_in(splat(np.float32(0)), head), x))
-        for at in range(LANES, len(best), LANES):
-            lanes = load(best, at)
-            store(best, at, minimum(lanes, maximum(shift_in(before, lanes), x)))
-            before = lanes
-    store(best, 0, head)
+        lanes, stop = load(best, 0) if short else splat(FAR), count + (LEAF if short else LANES)
+        while hits and count < stop:
+            lane = lowest_bit(hits)
+            hits &= hits - 1
+            found[count], places[count] = distances[lane], first + lane
+            count += 1
+            # Inserting x into a sorted list turns each element into the median of itself, its predecessor and x.
+            lanes = minimum(lanes, maximum(shift_in(splat(np.float32(0)), lanes), splat(distances[lane])))
+        if short:
+            store(best, 0, lanes)
+            continue
+        for at in range(0, len(best), LANES):
+            if below(lanes, splat(best[at + LANES - 1])):
+                lesser, lanes = merge(load(best, at), lanes)
+                store(best, at, lesser)
     return count
 
 

@@ -14,7 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...events.jit import Array, address_of, aligned, inline, kernel, peek
-from ..simd import LANES, add, add_pair_products, as_floats, below, lane_keys, load, minimum, splat, store, take_least
+from ...events.simd import (
+    LANES,
+    add,
+    add_pair_products,
+    as_floats,
+    below,
+    lane_keys,
+    load,
+    minimum,
+    splat,
+    store,
+    take_least,
+)
 from .ranking import (
     AT_LEAST,
     AT_MOST,

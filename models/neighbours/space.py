@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...events.jit import Array, kernel
-from ..simd import LANES, load, multiply_add, splat, store
+from ...events.simd import LANES, load, multiply_add, splat, store
 
 _AXES = 2
 _NONE = np.empty((0, 0), np.int32), np.empty((0, 0))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...events.jit import Array, aligned, inline, kernel
-from ..simd import LANES, float_bits, lane_keys, load, maximum, multiply_add, splat, store, subtract, take_least
+from ...events.simd import LANES, float_bits, lane_keys, load, maximum, multiply_add, splat, store, subtract, take_least
 from .ranking import (
     AT_LEAST,
     AT_MOST,

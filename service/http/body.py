@@ -22,7 +22,7 @@ BROKEN_OFF = "the connection closed before the body was complete"
 #: Idle buffers by their size, a power of two. Fresh memory costs a page fault every 4 kB, more than judging it.
 _idle: defaultdict[int, list[Array]] = defaultdict(list)
 _IDLE_BYTES_A_SIZE = 1 << 26
-_READ_AHEAD = 1 << 16
+_READ_AHEAD, _SMALL_BATCHES = 1 << 16, 1 << 20
 #: A body up to this size decodes quickly enough for the event loop, unless its format compresses.
 _SMALL = 1 << 14
 
@@ -89,12 +89,10 @@ class Body:
 
     def space(self, most: int) -> memoryview:
         """Where the next bytes of a body of stated length go. Call `advance` once they are there."""
-        if decoder := self._decoder:  # Stop soon after the current batch, so that little has to move when it is done.
-            most = (
-                min(most, max(decoder.start + decoder.lacking - self._end, 0) + _READ_AHEAD)
-                if most > _READ_AHEAD
-                else most
-            )
+        if most > _READ_AHEAD and (decoder := self._decoder):
+            # Stop soon after a large batch, so that little has to move when it is done; take small ones many at once.
+            size = max(decoder.lacking, _SMALL_BATCHES)
+            most = min(most, max(decoder.start + size - self._end, 0) + _READ_AHEAD)
         return self._view[self._end : self._end + most]
 
     def advance(self, count: int) -> None:

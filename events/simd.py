@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from ..events.jit import intrinsic
+from .jit import intrinsic
 
 LANES = 16
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
@@ -96,6 +96,46 @@ minimum = _lanewise(lambda b, v, x, y: b.select(_compare(b, v, "<", x, y), x, y)
 maximum = _lanewise(lambda b, v, x, y: b.select(_compare(b, v, ">", x, y), x, y))
 #: The last lane of x, then all but the last of y.
 shift_in = _lanewise(lambda b, _, x, y: _shuffle(b, x, y, range(LANES - 1, 2 * LANES - 1)))
+
+
+@intrinsic
+def merge(_: Any, x: Any, y: Any) -> Any:
+    """The lesser and the greater half of two sorted vectors, each sorted, by a bitonic network."""
+    result = numba.types.UniTuple(x, 2)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def ordered(a: Any, b: Any) -> list[Any]:
+            return [builder.select(_compare(builder, x, op, a, b), a, b) for op in "<>"]
+
+        halves = ordered(args[0], _shuffle(builder, args[1], args[1], range(LANES)[::-1]))
+        for step in (8, 4, 2, 1):
+            partners = [lane ^ step for lane in range(LANES)]
+            choices = [lane + LANES * (lane & step > 0) for lane in range(LANES)]
+            pairs = [ordered(half, _shuffle(builder, half, half, partners)) for half in halves]
+            halves = [_shuffle(builder, low, high, choices) for low, high in pairs]
+        return context.make_tuple(builder, result, halves)
+
+    return result(x, x), emit
+
+
+@intrinsic
+def where_below(_: Any, x: Any, y: Any, chosen: Any, otherwise: Any) -> Any:
+    """Lanes of `chosen` where x < y, and of `otherwise` elsewhere."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.select(_compare(builder, x, "<", args[0], args[1]), args[2], args[3])
+
+    return chosen(x, x, chosen, chosen), emit
+
+
+@intrinsic
+def where_number(_: Any, x: Any, chosen: Any, otherwise: Any) -> Any:
+    """Lanes of `chosen`, and of `otherwise` where x is NaN."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("ord", args[0], args[0]), args[1], args[2])
+
+    return chosen(x, chosen, chosen), emit
 
 
 @intrinsic

@@ -107,7 +107,7 @@ def menu(share=0.01):
 
 
 def folded():
-    """The model for peers, at its cheapest: float32 weights on raw features, an intercept, and a cut on the dot product."""
+    """The model at its cheapest, for peers: float32 weights on raw features, an intercept, a cut on the product."""
     model = logistic()
     weights = model.scorer.weights[0] * model.features.scale
     intercept = model.scorer.intercepts[0] - weights @ model.features.centre

@@ -137,7 +137,8 @@ class Triton(Server):
                 shutil.copy(HERE / "peers" / "triton_model.py", model / "1" / "model.py")
                 (model / "config.pbtxt").write_text(
                     f'backend: "python" max_batch_size: 100000 {batching} instance_group [{{kind: KIND_CPU}}]\n'
-                    f'input [{{name: "x" data_type: TYPE_FP32 dims: [28]}}] output [{{name: "y" data_type: TYPE_{kind} dims: [1]}}]'
+                    'input [{name: "x" data_type: TYPE_FP32 dims: [28]}]\n'
+                    f'output [{{name: "y" data_type: TYPE_{kind} dims: [1]}}]'
                 )
         self.env["LD_LIBRARY_PATH"] = sysconfig.get_config_var("LIBDIR")
         self.env["PATH"] = f"{environment('triton') / 'bin'}:{self.env['PATH']}"

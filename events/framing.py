@@ -4,9 +4,11 @@ A message's header declares its sizes, which must be known before pyarrow may al
 columns it also says where each one lies, so those are used in place. No read goes outside `size` bytes from `base`.
 """
 
+from typing import Any
+
 import numpy as np
 
-from .jit import Array, address_of, bit, inline, kernel, peek
+from .jit import Array, Integer, address_of, bit, inline, kernel, peek
 from .slots import CODE, DATA, OFFSET, VALID
 
 INCOMPLETE, MALFORMED, END = -2, -1, 0
@@ -24,14 +26,14 @@ _ENDIANNESS, _VALUES = np.arange(2)
 
 
 @inline
-def _read(dtype: type, base: int, size: int, at: int) -> int:
+def _read(dtype: Any, base: int, size: int, at: int) -> Integer:
     """A number from the buffer; 0 outside it, which reads as an absent field."""
     width = np.iinfo(dtype).bits // 8
-    return np.int64(peek(dtype, base + at, 0)) if 0 < at <= size - width else 0  # type: ignore[return-value]
+    return np.int64(peek(dtype, base + at, 0)) if 0 < at <= size - width else 0
 
 
 @inline
-def _field(base: int, size: int, table: int, index: int) -> int:
+def _field(base: int, size: int, table: int, index: Integer) -> Integer:
     """Where a FlatBuffers table holds a field; 0 if it is absent."""
     vtable = table - _read(np.int32, base, size, table)
     if table == 0 or 6 + 2 * index > _read(np.uint16, base, size, vtable):
@@ -46,7 +48,7 @@ def _follow(base: int, size: int, at: int) -> int:
 
 
 @kernel
-def read_header(memory: Array, start: int, stop: int, header: Array) -> int:
+def read_header(memory: Array, start: int, stop: int, header: Array) -> Integer:
     """Describe the message at `start` in `header`, and return its kind.
 
     For an INCOMPLETE message, `header[SIZE]` is the least that it needs.
@@ -57,7 +59,7 @@ def read_header(memory: Array, start: int, stop: int, header: Array) -> int:
     header[SIZE] = prefix
     if size < prefix:
         return INCOMPLETE
-    length = np.int64(peek(np.int32, base + prefix - 4, 0))
+    length: Integer = np.int64(peek(np.int32, base + prefix - 4, 0))
     if length <= 0:
         return END if length == 0 else MALFORMED
     header[SIZE] = header[BODY_AT] = end = prefix + length
@@ -148,10 +150,10 @@ def _locate_columns(base: int, header: Array, shape: Array, slots: Array) -> boo
 def _count_bits(address: int, count: int) -> int:
     total = 0
     for index in range(count >> 5):
-        word = np.int64(peek(np.uint32, address, index))
+        word: Integer = np.int64(peek(np.uint32, address, index))
         word -= (word >> 1) & 0x55555555
         word = (word & 0x33333333) + ((word >> 2) & 0x33333333)
-        total += ((((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 255  # type: ignore[assignment]
+        total += ((((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 255
     for index in range(count & ~31, count):
         total += bit(address, index)
     return total

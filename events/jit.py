@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array = NDArray[Any]
+#: A number in a kernel, where Python's and NumPy's are the same thing.
+Integer = Any
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -76,18 +78,18 @@ def call(_: Any, function: Any, argument: Any) -> Any:
 
 
 @inline
-def bit(address: int, index: int) -> int:
+def bit(address: int, index: int) -> Integer:
     """Bit `index` of an Arrow bitmap."""
-    return (np.int64(peek(np.uint8, address, index >> 3)) >> (index & 7)) & 1  # type: ignore[return-value]
+    return (np.int64(peek(np.uint8, address, index >> 3)) >> (index & 7)) & 1
 
 
 @inline
-def address_of(array: Array) -> int:
-    return np.int64(array.ctypes.data)  # type: ignore[return-value]
+def address_of(array: Array) -> Integer:
+    return np.int64(array.ctypes.data)
 
 
 def aligned(size: int, dtype: Any) -> Array:
     """An uninitialised array that starts on a cache line."""
     raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + len(raw) - 64].view(dtype)
+    start: int = -raw.ctypes.data % 64
+    return np.frombuffer(raw.data, dtype, size, start)

@@ -199,7 +199,7 @@ def take_least(_: Any, keys: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         least = _call(builder, f"llvm.vector.reduce.smin.v{LANES}i32", _I32, args[0])
-        spread = _shuffle(builder, *[builder.insert_element(args[0], least, _I32(0))] * 2, [0] * LANES)
+        spread = _shuffle(builder, builder.insert_element(args[0], least, _I32(0)), args[0], [0] * LANES)
         largest = ir.Constant(args[0].type, [2**31 - 1] * LANES)
         rest = builder.select(builder.icmp_signed("==", args[0], spread), largest, args[0])
         return context.make_tuple(builder, result, [least, rest])

@@ -47,8 +47,9 @@ def _take(array: pa.Array, rows: Array) -> pa.Array:
         shared = pa.Array.from_buffers(kind, len(rows), [*fixed.take(wrap(rows)).buffers(), *data])
         return shared.cast(_UNVIEWED[kind.id]).cast(kind)
     valid = array.is_valid().take(wrap(rows))
+    buffers: list[pa.Buffer] = []
     if _t.is_struct(kind):
-        buffers, children = [], [_take(array.field(i), rows) for i in range(kind.num_fields)]
+        children = [_take(array.field(i), rows) for i in range(kind.num_fields)]
     else:
         buffers, elements = _list_elements(array, rows, valid.to_numpy(zero_copy_only=False))
         children = [_take(array.values, elements)]

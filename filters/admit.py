@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..events.expressions.nodes import TRUE, UNKNOWN
-from ..events.jit import Array, address_of, inline, kernel, peek
+from ..events.jit import Array, Integer, address_of, inline, kernel, peek
 from .counts import ERRORS, KEPT, PASSED, PATH_KEPT, PER_PATH, PURE, SEEN, TOTALS, UNDECIDED
 from .keys import GOLDEN, mix
 from .legend import FACTOR, INCOMING, PATHS
@@ -75,7 +75,8 @@ def _decide(
     for path in range(len(truth)):
         values, prescale, salt = truth[path], rules[path, 0], rules[path, 1]
         copied = np.uint8((TRUE if prescale == 1 else 0) | (UNKNOWN if rules[path, 2] else 0))
-        passed = undecided = np.int32(0)
+        passed: Integer = np.int32(0)  # Narrow sums vectorise.
+        undecided: Integer = np.int32(0)
         for i in range(count):
             passed = np.int32(passed + (values[i] >> 1))
             undecided = np.int32(undecided + (values[i] & UNKNOWN))

@@ -100,7 +100,7 @@ class _Loader(yaml.BaseLoader):
     """Reads every scalar as a string, so that a path named `no` or a column named `007` keeps its name."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _without_repeats(self.construct_pairs(node, deep))  # type: ignore[no-untyped-call]
+        return _without_repeats(self.construct_pairs(node, deep))
 
 
 def _parse(text: str | bytes) -> Any:

@@ -63,7 +63,7 @@ def _complete(candidates: Candidates, rows: Array, verdicts: Array) -> None:
             verdicts[:, place] = scoring.exact_scores(frame, rows)
             continue
         verdicts[:, place] = np.nan
-        if len(wanted := verdicts[:, PATHS:].take(users, 1).any(1).nonzero()[0]):
+        if len(wanted := np.flatnonzero(verdicts[:, PATHS:].take(users, 1).any(1))):
             verdicts[wanted, place] = scoring.exact_scores(frame, rows[wanted])
 
 

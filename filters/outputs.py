@@ -56,4 +56,4 @@ class Output(Node):
             [f'model "{self._scoring.alias}" cannot score it, as column "{name}" is {fault}' for fault in faults]
             for name in model.features.names
         ]
-        return np.array(causes, object)[worst, np.isnan(sizes).any(0).astype(int)]
+        return np.asarray(np.array(causes, object)[worst, np.isnan(sizes).any(0).astype(int)])

@@ -12,7 +12,7 @@ from .scorer import Band
 from .screen import can_screen, screen_for, survivors
 
 #: Events a pass; their sums stay in cache.
-_BLOCK = 4096
+_BLOCK = 8192
 #: A logit this large comes from a broken value, such as 1e300 or the largest float32, and not from an event.
 _ABSURD = 1e30
 

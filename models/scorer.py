@@ -1,7 +1,7 @@
 """What each kind of model provides."""
 
 import math
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from ..events.jit import Array
 from .features import Features
@@ -20,7 +20,7 @@ EXACT = Band()
 class Scorer(Protocol):
     """A fitted classifier as plain arrays. With two classes, the second is the positive one."""
 
-    kind: ClassVar[str]
+    kind: str
 
     @classmethod
     def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Scorer":

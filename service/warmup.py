@@ -16,12 +16,13 @@ from ..models.knn import Knn
 from ..models.logistic import Logistic
 from ..models.model import Model
 from ..models.neighbours.index import Index
+from ..models.scorer import Scorer
 
 
 def warm_up() -> None:
     values = np.arange(4.0)
     features = Features(["x"], np.zeros(1), np.zeros(1), np.ones(1))
-    scorers = {
+    scorers: dict[str, Scorer] = {
         "line": Logistic(features, np.ones((1, 1)), np.zeros(1)),
         "near": Knn(features, 2, values.reshape(-1, 1), np.array([0, 0, 1, 1], np.int32), 1, by_distance=False),
     }

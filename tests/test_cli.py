@@ -89,7 +89,7 @@ def test_a_failed_command_says_why_and_changes_no_file(folder, arguments, cause)
 
 def test_filter_and_send_hold_far_less_than_the_file(server, name, folder):
     batch = pa.record_batch({f"x{j or ''}": np.linspace(0, 1.001, 100_000) for j in range(10)})
-    peak = "import resource, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+    peak = "import resource, subprocess as s, sys; s.check_call(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
     server.client.activate(name, folder / "menu.yaml")
     peaks = []
     for batches in (10, 10, 100):  # The first round may have to compile.

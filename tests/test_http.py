@@ -1,5 +1,7 @@
 """The routes, on a real server."""
 
+import contextlib
+import http.client
 import json
 import socket
 import threading
@@ -81,6 +83,19 @@ def test_pipelined_and_trickled_requests_are_each_answered(server, name):
                 lines = list(iter(answers.readline, b"\r\n"))
                 (length,) = (int(line.split()[1]) for line in lines if line.startswith(b"content-length"))
                 assert json.loads(answers.read(length))["seen"] == count
+
+
+def test_a_connection_outlives_refusals_and_mixes_routes(server, name):
+    server.client.activate(name, HIGH)
+    body = stream(events(50_000))
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)) as connection:
+        for trigger, headers, status in [("absent", {}, 404), (name, {"Expect": "100-continue"}, 200), (name, {}, 200)]:
+            for request in [("POST", f"/v1/triggers/{trigger}/events", body, ARROW | headers), ("GET", "/healthz")]:
+                connection.request(*request)
+                answer = connection.getresponse()
+                assert (answer.status, answer.will_close) == (status if len(request) > 2 else 200, False)
+                answer.read()
+    assert server.client.rates(name)["seen"] == 100_000
 
 
 BODY = stream(events(100_000), 10_000)

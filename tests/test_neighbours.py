@@ -79,7 +79,12 @@ X86 = [("haswell", "+avx2,+fma,+bmi,+bmi2,+popcnt")] if platform.machine() == "x
 @pytest.mark.parametrize(("cpu", "features"), [("generic", ""), *X86])
 def test_other_cpus_give_the_same_answers(cpu, features):
     here = os.path.dirname(__file__)
-    tests = [__file__, f"{here}/test_scores.py", "-k", "brute_force and not real or contest or alone_and_in_any"]
+    tests = [
+        __file__,
+        f"{here}/test_scores.py",
+        "-k",
+        "brute_force and not real or contest or alone_and_in_any or screen",
+    ]
     env = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]

@@ -110,6 +110,23 @@ def test_a_score_is_the_same_alone_and_in_any_batch(options, dtype):
     assert np.array_equal(scores(model, with_a_null.combine_chunks())[:-1], together)
 
 
+@pytest.mark.parametrize("offset", [0, 1e4, 1e7])
+@pytest.mark.parametrize("operator", [">=", "<"])
+def test_the_float32_screen_changes_no_decision(offset, operator):
+    random = np.random.default_rng(0)
+    points, labels = blobs(2000, 17)
+    model, events = train(points + offset, labels), (blobs(30_000, 17, seed=1)[0] + offset).astype("float32")
+    events[random.integers(30_000, size=9), random.integers(17, size=9)] = [np.nan, np.inf, 3e38] * 2 + [-3e38] * 3
+    table = table_of(events).append_column("n", [range(30_000)])
+    table = table.set_column(3, "x3", pa.array(events[:, 3].copy(), mask=random.random(30_000) < 0.01)).slice(5)
+    exact = scores(model, table)
+    for threshold in np.nanquantile(exact, [0.001, 0.02, 0.5, 0.98, 0.999], method="nearest").tolist():
+        menu = {"models": {"m": "m"}, "paths": {"p": {"when": f"m.score {operator} {threshold!r}"}}}
+        result = es.Trigger(menu, {"m": model}).run(table)
+        assert result.kept["n"] == table["n"].filter(exact >= threshold if operator == ">=" else exact < threshold)
+        assert result.errors["n"] == table["n"].filter(np.isnan(exact))
+
+
 def test_ties_do_not_follow_a_file_sorted_by_class():
     points, labels = np.repeat(np.arange(200.0), 40)[:, None], np.tile(np.repeat([0, 1], 20), 200)
     order = np.argsort(labels, kind="stable")

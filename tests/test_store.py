@@ -49,6 +49,22 @@ def test_models_menus_counts_and_position_survive_a_restart(tmp_path):
         assert server.client.card("m")["version"] == 2
 
 
+def test_sigterm_finishes_the_request_under_way(tmp_path):
+    with Server(tmp_path) as server:
+        server.client.activate("t", TENTH)
+
+        def slowly():
+            yield body(0)[:100]
+            time.sleep(0.2)
+            server.process.terminate()
+            time.sleep(0.5)
+            yield body(0)[100:]
+
+        assert server.post("t", slowly(), **{"Content-Length": str(len(body(0)))}).json()["kept"] == 100
+    with Server(tmp_path) as server:
+        assert server.client.read("t").num_rows == 100
+
+
 def crash_under_load(folder, kills):
     draw, numbers, answered, tried = random.Random(0), itertools.count(), set(), set()
 

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 
 import faiss
 import numpy as np
@@ -12,6 +13,7 @@ import scipy.spatial
 import sklearn.neighbors
 import sklearnex.neighbors
 
+warnings.simplefilter("ignore")
 data, k = np.load(sys.argv[1]), int(sys.argv[2])
 points, labels, queries = data["points"].astype(np.float32), data["labels"], data["queries"].astype(np.float32)
 axes = np.linalg.eigh(np.cov(points.T))[1].astype(np.float32)

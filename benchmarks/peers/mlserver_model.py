@@ -1,4 +1,7 @@
-"""A NumPy runtime for MLServer, which stores nothing. As a script, a gRPC load generator: `PORT MODEL ROWS CALLS SECONDS`."""
+"""A NumPy runtime for MLServer, which stores nothing.
+
+As a script it is a gRPC load generator: `PORT MODEL ROWS CALLS SECONDS`.
+"""
 
 import asyncio
 import json

@@ -196,7 +196,8 @@ class Junction(Node):
 
     def __init__(self, operands: Sequence[Node], every: bool) -> None:
         self.operands = operands
-        self._settled, self._combine = (FALSE, np.minimum) if every else (TRUE, np.maximum)
+        self._settled = FALSE if every else TRUE
+        self._combine: np.ufunc = np.minimum if every else np.maximum
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
         truth = self.operands[0].evaluate(frame, rows).data.copy()

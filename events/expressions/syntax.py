@@ -9,7 +9,7 @@ from ..errors import Invalid
 MAX_LENGTH = 10_000
 MAX_DEPTH = 64
 
-_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub, ast.UAdd, ast.Not)
+_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _MENDS = {ast.BitAnd: "write `and`", ast.BitOr: "write `or`", ast.Invert: "write `not`", ast.BitXor: "a power is `**`"}
 _BOOLEANS = {"true": True, "false": False}
@@ -54,8 +54,8 @@ def _checked(node: ast.expr, source: str, level: int) -> ast.expr:
             return Column(name)
         case ast.Call(func=ast.Name(id="abs"), args=[operand], keywords=[]):
             return ast.Call(ast.Name("abs"), [inner(operand)], [])
-        case ast.UnaryOp(op=op, operand=operand) if isinstance(op, _OPERATORS):
-            return ast.UnaryOp(op, inner(operand))
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() | ast.Not() as sign, operand=operand):
+            return ast.UnaryOp(sign, inner(operand))
         case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _OPERATORS):
             return ast.BinOp(inner(left), op, inner(right))
         case ast.BoolOp(op=joint, values=values):

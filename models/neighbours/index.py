@@ -42,7 +42,7 @@ class Index:
             by_scan = candidate.search(block, probe) / count * 1.7 + 500 + np.isnan(block.slack).mean() * by_tree
             if scan or by_scan < by_tree:
                 self.main, by_tree = candidate, by_scan
-        return float(by_tree) + 30 * self.k + 0.05 * dims**2
+        return float(by_tree + 30 * self.k + 0.05 * dims**2)
 
     def _question(self, mode: int, count: int, todo: Array) -> Search:
         distances = np.empty((count if mode == RANKED else 1, self.k))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Space:
     def worth_keeping(self, k: int) -> Array:
         """The ids of all points but those that k identical ones precede, and so can be nobody's neighbour."""
         words = self.points.view(np.uint64)
-        salt = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64) * 2 + 1
+        salt: Any = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64) * 2 + 1
         hashes = np.zeros(len(words), np.uint64)
         for column, factor in zip(words.T, salt, strict=True):
             hashes += (column ^ (column >> 32)) * factor

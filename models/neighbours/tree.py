@@ -1,7 +1,7 @@
 """A 16-ary tree of boxes in float32, along the principal axes. One pass measures all children of a node."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,17 +66,10 @@ class Tree:
         dims, room = len(self._space.scale), self._size if search.mode < AT_MOST else 0
         floats = np.empty(search.width + 2 * LEAF + dims + room + LEAF, np.float32)
         integers = np.empty((LANES + 1) * _MAX_DEPTH + room + LEAF, np.int32)
-        return _search(
-            *self._arrays,
-            self._space.points,
-            self._space.scale,
-            *block,
-            *search,
-            epsilon(dims),
-            floats,
-            integers,
-            np.empty(room),
-        )
+        scratch = floats, integers, np.empty(room)
+        exact = self._space.points, self._space.scale
+        arguments: tuple[Any, ...] = *self._arrays, *exact, *block, *search, epsilon(dims), *scratch
+        return _search(*arguments)
 
 
 class _Builder:

@@ -60,9 +60,8 @@ class Database:
         if version > FORMAT:
             raise Conflict(f"{self.folder} has format {version}, and this eventsieve reads {FORMAT}; upgrade it")
         # Every waiting request sits out a checkpoint, so those are kept short: a megabyte each.
-        self.connection.executescript(
-            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 64"
-        )
+        for pragma in ("page_size = 16384", "journal_mode = WAL", "synchronous = FULL", "wal_autocheckpoint = 64"):
+            self.connection.execute(f"PRAGMA {pragma}")
         if not version:
             self.connection.executescript(_SCHEMA)
 

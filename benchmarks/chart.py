@@ -1,0 +1,32 @@
+"""Draws the README's chart from the rows that `run.py --json` wrote: `chart.py ROWS.json > docs/speed.svg`."""
+
+import json
+import math
+import sys
+from html import escape
+from pathlib import Path
+
+LEFT, WIDTH, STEP, TOP, LARGEST = 330, 400, 24, 44, 16
+
+
+def place(ratio):
+    return LEFT + WIDTH * math.log(2 * ratio) / math.log(2 * LARGEST)
+
+
+rows = json.loads(Path(sys.argv[1]).read_text())
+rows = [row for row in rows if (row["target"] and row["work"].startswith(("POST", "Trigger"))) or not row["peer"]]
+bottom = TOP + STEP * len(rows)
+print(
+    f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 26}" font-family="sans-serif" font-size="13">'
+)
+print('<rect width="100%" height="100%" fill="white"/>')
+print('<text x="10" y="22" font-weight="bold">Events a second on one core, as a multiple of the fastest peer</text>')
+for tick in (1, 2, 4, 8, 16):
+    print(f'<path d="M{place(tick):.0f} {TOP - 6}V{bottom}" stroke="{"#555" if tick == 1 else "#ddd"}"/>')
+    print(f'<text x="{place(tick):.0f}" y="{bottom + 16}" text-anchor="middle" fill="#555">{tick}x</text>')
+for number, row in enumerate(rows):
+    y, (start, end) = TOP + STEP * number, sorted([place(1), place(row["ratio"])])
+    print(f'<text x="{place(1) - 10:.0f}" y="{y + 13}" text-anchor="end">{escape(row["work"])}</text>')
+    print(f'<rect x="{start:.0f}" y="{y}" width="{end - start:.0f}" height="17" fill="#2b6cb0"/>')
+    print(f'<text x="{end + 6:.0f}" y="{y + 13}">{row["ratio"]:.1f}x</text>')
+print("</svg>")

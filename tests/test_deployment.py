@@ -1,0 +1,76 @@
+"""The compose file, and the image as built from the real Dockerfile."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+from naive import blobs, table_of
+
+import eventsieve as es
+
+
+def test_compose_publishes_on_loopback_and_keeps_the_data(program):
+    config = json.loads(subprocess.check_output([program("docker-compose"), "config", "--format", "json"], cwd=ROOT))
+    service = config["services"]["eventsieve"]
+    assert [(port["host_ip"], port["target"]) for port in service["ports"]] == [("127.0.0.1", 8000)]
+    assert [volume["target"] for volume in service["volumes"]] == ["/data"]
+
+
+@pytest.mark.soak
+def test_the_image_builds_and_serves(program, tmp_path):
+    """Needs root. With no image registry at hand, Debian's Python from debootstrap stands in for the base image."""
+    buildah = [program("buildah"), "--storage-driver", "vfs", "--root", str(tmp_path / "storage")]
+
+    def run(*command):
+        return subprocess.check_output(command, text=True).strip()
+
+    if not (rootfs := os.environ.get("EVENTSIEVE_TEST_ROOTFS")):
+        rootfs = tmp_path / "rootfs"
+        run(program("debootstrap"), "--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm", rootfs)
+    base = run(*buildah, "from", "scratch")
+    run(*buildah, "add", base, rootfs, "/")
+    for trusted in ("/etc/ssl/certs/ca-certificates.crt", "/etc/pip.conf"):  # So that pip works as it does here.
+        if Path(trusted).exists():
+            run(*buildah, "add", base, trusted, trusted)
+    run(*buildah, "config", "--env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", base)
+    run(*buildah, "commit", "--rm", base, "localhost/base")
+    options = ["--isolation", "chroot", "--format", "docker", "--build-arg", "BASE=localhost/base"]
+    run(*buildah, "build", *options, "--tag", "localhost/eventsieve", ROOT)
+
+    image = json.loads(run(*buildah, "inspect", "localhost/eventsieve"))["Docker"]["config"]
+    container, data = run(*buildah, "from", "localhost/eventsieve"), tmp_path / "data"
+    data.mkdir()
+    os.chown(data, 10001, 0)
+    inside = [*buildah, "run", "--isolation", "chroot", "--volume", f"{data}:/data"]
+    assert run(*inside, container, "id", "-u") == "10001"
+    table, token = table_of(*blobs()), None
+    for start in (1, 2):
+        command = [*inside, "--env", "EVENTSIEVE_PORT=0", container, *image["Entrypoint"], *image["Cmd"]]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+            try:
+                log = ""
+                while " ready at " not in log:
+                    log += next(process.stderr)
+                port, token = log.rpartition(":")[2].strip(), token or re.search(r"now: (\w+)", log)[1]
+                run(*inside, "--env", f"EVENTSIEVE_PORT={port}", container, *image["Healthcheck"]["Test"][1:])
+                with es.Client(f"http://127.0.0.1:{port}", token) as client:
+                    if start == 1:
+                        client.train("m", table, label="y", kind="knn")
+                        client.activate("t", {"models": {"m": "m"}, "paths": {"p": {"when": "m.score > 0.9"}}})
+                    kept = client.send("t", table)["kept"]
+                    assert client.read("t").num_rows == start * kept > 0
+            finally:
+                for pid in reversed(descendants(process.pid)):
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+
+
+def descendants(pid):
+    files = Path(f"/proc/{pid}/task").glob("*/children")
+    return [pid, *(other for file in files for child in file.read_text().split() for other in descendants(int(child)))]

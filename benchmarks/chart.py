@@ -16,9 +16,7 @@ def place(ratio):
 rows = json.loads(Path(sys.argv[1]).read_text())
 rows = [row for row in rows if (row["target"] and row["work"].startswith(("POST", "Trigger"))) or not row["peer"]]
 bottom = TOP + STEP * len(rows)
-print(
-    f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 26}" font-family="sans-serif" font-size="13">'
-)
+print(f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 26}" style="font: 13px sans-serif">')
 print('<rect width="100%" height="100%" fill="white"/>')
 print('<text x="10" y="22" font-weight="bold">Events a second on one core, as a multiple of the fastest peer</text>')
 for tick in (1, 2, 4, 8, 16):

@@ -9,6 +9,7 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_
 
 import cliffs
 import in_process
+import menus
 import nearest
 import over_http
 from common import WORKER
@@ -17,6 +18,7 @@ SECTIONS = {
     "http": over_http.benchmark,
     "process": in_process.benchmark,
     "knn": nearest.benchmark,
+    "menus": menus.benchmark,
     "cliffs": cliffs.benchmark,
     "footprint": over_http.footprint,
 }
@@ -33,14 +35,14 @@ def figure(value, unit):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default: http, process and knn")
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default: the first four")
     parser.add_argument(
         "--all-peers", action="store_true", help="install and run Triton, MLServer and the kNN libraries too"
     )
     parser.add_argument("--json", help="also write the rows to this file")
     arguments, rows = parser.parse_args(), []
     print("| Work | eventsieve | Peer | Which | Ratio | Target |\n| --- | ---: | ---: | --- | ---: | --- |")
-    for section in arguments.sections or ["http", "process", "knn"]:
+    for section in arguments.sections or list(SECTIONS)[:4]:
         os.sched_setaffinity(0, {WORKER})
         for row in SECTIONS[section](arguments.all_peers):
             rows.append(dataclasses.asdict(row) | {"ratio": row.ratio})

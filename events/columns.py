@@ -38,7 +38,7 @@ def numeric_type(kind: pa.DataType) -> pa.DataType | None:
     return None
 
 
-def _as_numbers(name: str, array: pa.Array, kind: pa.DataType) -> pa.Array:
+def as_numbers(name: str, array: pa.Array, kind: pa.DataType) -> pa.Array:
     array = plain(array)
     try:
         if pa.types.is_temporal(array.type):
@@ -74,6 +74,6 @@ class Numbers:
             return batch.slots[self._span] if self._span else batch.slots.take(self._index, 0), batch
         columns = batch.arrow.select(self._positions)
         if not self._as_they_are:
-            decoded = list(map(_as_numbers, self._names, columns.columns, self.types))
+            decoded = list(map(as_numbers, self._names, columns.columns, self.types))
             columns = pa.RecordBatch.from_arrays(decoded, self._names)
         return slots_of(columns, self.codes), columns

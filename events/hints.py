@@ -4,7 +4,7 @@ Text does not say whether `3` is an integer or a float that happens to be whole,
 its neighbours are. Ids, and integers that a float64 would round, stay integers. Strings stay strings.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -27,6 +27,14 @@ class Hints:
     texts: frozenset[str] = frozenset()
     ids: frozenset[str] = frozenset()
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
+
+    def __or__(self, other: "Hints") -> "Hints":
+        sets = (getattr(self, name) | getattr(other, name) for name in ("needed", "numbers", "texts", "ids"))
+        return Hints(*sets, {**self.declared, **other.declared})  # type: ignore[call-arg]
+
+    @classmethod
+    def for_numbers(cls, names: Iterable[str]) -> "Hints":
+        return cls(needed := frozenset(names), needed)
 
     def is_id(self, name: str) -> bool:
         return name in self.ids or named_like_an_id(name)

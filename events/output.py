@@ -70,21 +70,21 @@ def _write_json(batches: Iterable[pa.RecordBatch], as_array: bool, sink: Any) ->
     sink.write(b"[" if as_array else b"")
     for batch in batches:
         names = batch.schema.names
-        columns = [_json_values(column, field) for column, field in zip(batch.columns, batch.schema, strict=True)]
+        columns = [json_values(column, field) for column, field in zip(batch.columns, batch.schema, strict=True)]
         events = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         if as_array:
-            sink.write(separator + _dump(events)[1:-1])
+            sink.write(separator + dump_json(events)[1:-1])
             separator = b","
         else:
-            sink.write(b"\n".join(map(_dump, events)) + b"\n")
+            sink.write(b"\n".join(map(dump_json, events)) + b"\n")
     sink.write(b"]" if as_array else b"")
 
 
-def _dump(value: Any) -> bytes:
+def dump_json(value: Any) -> bytes:
     return pydantic_core.to_json(value, inf_nan_mode="null", fallback=str)
 
 
-def _json_values(column: pa.Array, field: pa.Field) -> list[Any]:
+def json_values(column: pa.Array, field: pa.Field | None = None) -> list[Any]:
     column = plain(column)
     kind = column.type
     if _t.is_timestamp(kind):  # Python's own times stop at microseconds.
@@ -92,7 +92,7 @@ def _json_values(column: pa.Array, field: pa.Field) -> list[Any]:
     if _t.is_time(kind) or _t.is_date(kind):
         return list(column.cast(pa.string()).to_pylist())
     values: list[Any] = (column.cast(pa.int64()) if _t.is_duration(kind) else column).to_pylist()
-    if field.metadata == FROM_TEXT and _t.is_float64(kind):
+    if field and field.metadata == FROM_TEXT and _t.is_float64(kind):
         return [int(x) if x is not None and _whole(x) else x for x in values]
     return values if _t.is_primitive(kind) or is_text(kind) else list(map(_json_value, values))
 
@@ -128,8 +128,10 @@ def _csv_cells(column: pa.Array, field: pa.Field) -> pa.Array:
     if (_t.is_primitive(kind) and not _t.is_interval(kind)) or _t.is_decimal(kind):
         return column
     if not is_text(kind):
-        values = _json_values(column, field)
-        column = pa.array([x if x is None or isinstance(x, str) else _dump(x).decode() for x in values], pa.string())
+        values = json_values(column, field)
+        column = pa.array(
+            [x if x is None or isinstance(x, str) else dump_json(x).decode() for x in values], pa.string()
+        )
     return _defused(column)
 
 

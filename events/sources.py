@@ -2,10 +2,11 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from .batch import SLICE_ROWS, SMALL_ROWS, Batch, joined
@@ -44,6 +45,21 @@ def batches(source: Source, hints: Hints, progress: Progress | None = None) -> I
 
 def is_table(source: Source) -> bool:
     return hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__") or isinstance(source, Mapping)
+
+
+def has_files(source: Source) -> bool:
+    parts = source if isinstance(source, list | tuple) else [source]
+    return any(isinstance(part, str | os.PathLike) for part in parts)
+
+
+def one_event(events: Iterable[Batch], row: int = 0) -> Batch:
+    """One event, by its row from 0."""
+    left = row
+    for batch in events:
+        if 0 <= left < batch.rows:
+            return batch.take(np.array([left]))
+        left -= batch.rows
+    raise Invalid(f"there is no event in row {row}")
 
 
 def _reader(source: Any) -> pa.RecordBatchReader:

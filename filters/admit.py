@@ -1,25 +1,30 @@
-"""Admit: prescales, weights and counts. It takes the trigger's state and returns the next, and changes nothing."""
+"""Admit: budgets, cooldowns, prescales, weights and counts. It takes a state and returns the next."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..events.expressions.nodes import TRUE, UNKNOWN
+from ..events.expressions.values import TRUE, UNKNOWN
 from ..events.jit import Array, Integer, address_of, inline, kernel, peek
-from .counts import ERRORS, KEPT, PASSED, PATH_KEPT, PER_PATH, PURE, SEEN, TOTALS, UNDECIDED
-from .keys import GOLDEN, mix
+from .counts import (
+    ERRORS,
+    KEPT,
+    PASSED,
+    PATH_KEPT,
+    PER_PATH,
+    PURE,
+    SEEN,
+    SUPPRESSED,
+    TOTALS,
+    UNDECIDED,
+    WOULD_ADD,
+    WOULD_KEEP,
+)
 from .legend import FACTOR, INCOMING, PATHS
 from .plan import Candidates
-
-
-class State(NamedTuple):
-    """What a trigger remembers between batches."""
-
-    #: How many events have been through prescales that go by position.
-    position: int = 0
-
-
-START = State()
+from .program import PRESCALE, SALT, SHADOW, STAGED, STRICT
+from .rules import draw
+from .state import Clock, State
 
 
 class Decisions(NamedTuple):
@@ -29,35 +34,39 @@ class Decisions(NamedTuple):
     verdicts: Array
     errors: Array
     counts: Array
+    #: What `Rule.factors` gave, a row for each staged path.
+    factors: Array
+
+    def had_a_chance(self, rows: Array) -> Array:
+        """Which of some events any path might have kept."""
+        chance = np.zeros(len(rows), bool)
+        for truth, rule in zip(self.candidates.truth, self.candidates.plan.program.table, strict=True):
+            if not rule[SHADOW]:
+                chance |= self.factors[rule[STAGED] - 1, rows] != 0 if rule[STAGED] else truth[rows] == TRUE
+        return chance
 
 
-_NO_ROWS, _NO_VERDICTS = np.empty(0, np.int64), np.empty((0, 0))
+_NO_ROWS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0))
 
 
-def admit(candidates: Candidates, state: State) -> tuple[Decisions, State]:
+def admit(candidates: Candidates, state: State, clock: Clock) -> tuple[Decisions, State]:
     plan, _, truth, keys = candidates
     program, (paths, count) = plan.program, truth.shape
-    position = state.position if program.stateful else -1
-    counts, marks, rows = (
-        np.zeros(TOTALS + PER_PATH * paths, np.int64),
-        np.zeros(count + 8, np.uint8),
-        np.empty(count + 8, np.int64),
-    )
-    kept, errors = _decide(truth, program.rules, keys, position, marks, rows, counts)
-    verdicts = _NO_VERDICTS
+    counts, marks = np.zeros(TOTALS + PER_PATH * paths, np.int64), np.zeros(count + 8, np.uint8)
+    position, rows = -1 if plan.ids else state.position, np.empty(count + 8, np.int64)
+    factors = np.zeros((len(program.staged), count)) if program.staged else _NO_NUMBERS
+    for place, (number, rule) in enumerate(program.staged):
+        state, counts[TOTALS + PER_PATH * number + SUPPRESSED] = rule.factors(
+            number, candidates, state, clock, factors[place]
+        )
+    kept, errors = _decide(truth, program.table, factors, keys, position, marks, rows, counts)
+    verdicts = _NO_NUMBERS
     if kept:
         verdicts = np.empty((kept, PATHS + paths + len(program.models)))
-        _weigh(truth, program.rules, keys, position, rows, verdicts, counts)
+        _weigh(truth, program.table, factors, keys, position, rows, verdicts, counts)
     undecided = (marks & UNKNOWN).nonzero()[0] if errors else _NO_ROWS
-    return Decisions(candidates, rows[:kept], verdicts, undecided, counts), State(
-        position + count
-    ) if program.stateful else state
-
-
-@inline
-def _draw(keys: Array, position: int, row: int, salt: np.uint64) -> np.uint64:
-    key = keys[row] if len(keys) else np.uint64(0)
-    return mix(salt + (key + np.uint64(position + row if position >= 0 else 0)) * GOLDEN)
+    decisions = Decisions(candidates, rows[:kept], verdicts, undecided, counts, factors)
+    return decisions, state.after(count, clock) if program.stateful else state
 
 
 @inline
@@ -68,25 +77,34 @@ def _limit(prescale: np.uint64) -> np.uint64:
 
 @kernel
 def _decide(
-    truth: Array, rules: Array, keys: Array, position: int, marks: Array, kept: Array, counts: Array
+    truth: Array, table: Array, factors: Array, keys: Array, position: int, marks: Array, kept: Array, counts: Array
 ) -> tuple[int, int]:
     """Mark each event TRUE if it is kept and UNKNOWN if it is an error, or both, and list the kept ones."""
     count, errors = truth.shape[1], 0
     for path in range(len(truth)):
-        values, prescale, salt = truth[path], rules[path, 0], rules[path, 1]
-        copied = np.uint8((TRUE if prescale == 1 else 0) | (UNKNOWN if rules[path, 2] else 0))
+        values, rule, own = truth[path], table[path], counts[TOTALS + PER_PATH * path :]
+        copied = np.uint8((TRUE if rule[PRESCALE] == 1 and not rule[STAGED] else 0) | (UNKNOWN if rule[STRICT] else 0))
         passed: Integer = np.int32(0)  # Narrow sums vectorise.
         undecided: Integer = np.int32(0)
         for i in range(count):
             passed = np.int32(passed + (values[i] >> 1))
             undecided = np.int32(undecided + (values[i] & UNKNOWN))
             marks[i] |= values[i] & copied
-        counts[TOTALS + PER_PATH * path + PASSED], counts[TOTALS + PER_PATH * path + UNDECIDED] = passed, undecided
+        own[PASSED], own[UNDECIDED] = passed, undecided
         errors += undecided
-        if prescale > 1 and passed:
-            limit = _limit(prescale)
+        if rule[STAGED]:
+            won = factors[np.int64(rule[STAGED]) - 1]
+            for i in range(0 if rule[SHADOW] else count):
+                marks[i] |= TRUE if won[i] > 0 else 0
+        elif rule[PRESCALE] > 1 and passed:
+            limit, salt = _limit(rule[PRESCALE]), rule[SALT]
             for i in range(count):
-                marks[i] |= values[i] & (TRUE if _draw(keys, position, i, salt) <= limit else 0)
+                marks[i] |= values[i] & (TRUE if draw(keys, position, i, salt) <= limit else 0)
+    for path in range(len(truth)):
+        for i in range(count if table[path, SHADOW] else 0):
+            if factors[np.int64(table[path, STAGED]) - 1, i] > 0:
+                counts[TOTALS + PER_PATH * path + WOULD_KEEP] += 1
+                counts[TOTALS + PER_PATH * path + WOULD_ADD] += marks[i] < TRUE
     if errors:
         errors = 0
         for i in range(count):
@@ -102,18 +120,26 @@ def _decide(
 
 
 @kernel
-def _weigh(truth: Array, rules: Array, keys: Array, position: int, kept: Array, verdicts: Array, counts: Array) -> None:
+def _weigh(
+    truth: Array, table: Array, factors: Array, keys: Array, position: int, kept: Array, verdicts: Array, counts: Array
+) -> None:
     for i in range(len(verdicts)):
         row, factor, keepers, last = kept[i], 0.0, 0, 0
         for path in range(len(truth)):
-            verdicts[i, PATHS + path] = 0
-            if truth[path, row] != TRUE:
+            verdicts[i, PATHS + path], rule = 0, table[path]
+            if truth[path, row] != TRUE or rule[SHADOW]:
                 continue
-            # 1 / (1 - product(1 - 1/N)), in a form that is exact for one path and for any path with N = 1.
-            prescale = float(rules[path, 0])
-            factor = factor * prescale / (factor + (prescale - 1)) if factor else prescale
-            if prescale == 1 or _draw(keys, position, row, rules[path, 1]) <= _limit(rules[path, 0]):
-                verdicts[i, PATHS + path] = prescale
+            own = factors[np.int64(rule[STAGED]) - 1, row] if rule[STAGED] else float(rule[PRESCALE])
+            if own == 0:
+                continue
+            won = (
+                own > 0 if rule[STAGED] else own == 1 or draw(keys, position, row, rule[SALT]) <= _limit(rule[PRESCALE])
+            )
+            # 1 / (1 - product(1 - p)), in a form that is exact for one path and for any path with p = 1.
+            own = abs(own)
+            factor = factor * own / (factor + (own - 1)) if factor else own
+            if won:
+                verdicts[i, PATHS + path] = own
                 counts[TOTALS + PER_PATH * path + PATH_KEPT] += 1
                 keepers, last = keepers + 1, path
         counts[TOTALS + PER_PATH * last + PURE] += keepers == 1

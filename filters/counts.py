@@ -8,8 +8,10 @@ import numpy as np
 from ..events.jit import Array
 
 SEEN, KEPT, ERRORS = range(3)
-PASSED, PATH_KEPT, PURE, UNDECIDED = range(4)
-TOTAL_NAMES, PATH_NAMES = ("seen", "kept", "errors"), ("passed", "kept", "pure", "unknown")
+PASSED, PATH_KEPT, PURE, UNDECIDED, SUPPRESSED, EVICTED, WOULD_KEEP, WOULD_ADD = range(8)
+TOTAL_NAMES = "seen", "kept", "errors"
+#: Only cooldowns and shadow paths have the last four, so those are reported once they are not zero.
+PATH_NAMES = "passed", "kept", "pure", "unknown", "suppressed", "evicted", "would_keep", "would_add"
 TOTALS, PER_PATH = len(TOTAL_NAMES), len(PATH_NAMES)
 
 
@@ -23,7 +25,7 @@ class Counts:
     def of(cls, report: Mapping[str, Any]) -> "Counts":
         """The inverse of `report`."""
         counts = cls()
-        numbers = [path[name] for path in report["paths"].values() for name in PATH_NAMES]
+        numbers = [path.get(name, 0) for path in report["paths"].values() for name in PATH_NAMES]
         counts.add(tuple(report["paths"]), np.array([*(report[name] for name in TOTAL_NAMES), *numbers], np.int64))
         return counts
 
@@ -52,7 +54,11 @@ class Counts:
             totals = [total + next(numbers) for total in totals]
             for path in paths:
                 before = by_path.get(path, {})
-                by_path[path] = {name: before.get(name, 0) + next(numbers) for name in PATH_NAMES}
+                by_path[path] = {
+                    name: count
+                    for place, name in enumerate(PATH_NAMES)
+                    if (count := before.get(name, 0) + next(numbers)) or place < SUPPRESSED
+                }
         seen, kept, errors = totals
         return {
             "seen": seen,

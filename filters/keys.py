@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from ..events.arrays import is_text, plain, plain_type
-from ..events.columns import numeric_type
+from ..events.arrays import plain, plain_type
 from ..events.errors import Invalid
-from ..events.expressions.binding import column
-from ..events.expressions.nodes import AsFloat, Frame, Kind
+from ..events.expressions.access import Record, column
+from ..events.expressions.nodes import AsFloat, Node
+from ..events.expressions.values import Frame, Kind, Rows, Values
 from ..events.jit import Array, inline, kernel
 from ..events.layout import Layout
 
@@ -46,35 +46,52 @@ def _text_words(offsets: Array, text: Array, words: Array) -> None:
         words[i] = mix(digest) if not is_integer else number if first == start else np.uint64(0) - number
 
 
-class IdColumn:
-    def __init__(self, layout: Layout, name: str) -> None:
-        self.name, self._position = name, layout.position(name)
-        kind = plain_type(layout.types[self._position])
-        bytes_ = pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
-        if is_text(kind) or bytes_ or pa.types.is_binary_view(kind) or pa.types.is_decimal(kind):
-            self._numbers = None
-        elif numeric_type(kind) is None:
+class Words(Node):
+    """Each event's value as 64 bits."""
+
+    kind = Kind.INTEGER
+
+    def __init__(self, operand: Node) -> None:
+        self.over(AsFloat(operand) if operand.kind is Kind.TRUTH else operand)
+
+    @classmethod
+    def of_column(cls, layout: Layout, name: str) -> "Words":
+        kind = plain_type(layout.types[layout.position(name)])
+        if pa.types.is_decimal(kind) or "binary" in str(kind).partition("<")[0]:
+            return cls(_Bytes(layout, name))
+        if isinstance(node := column(layout, name), Record) or node.is_list:
             raise Invalid(f'column "{name}" holds {kind}; an id is a number, a time, text or bytes')
-        else:
-            numbers = column(layout, name)
-            self._numbers = AsFloat(numbers) if numbers.kind is Kind.TRUTH else numbers
+        return cls(node)
 
-    def words(self, frame: Frame) -> tuple[Array, Array | None]:
-        """Each event's value as 64 bits, and which events have none."""
-        if self._numbers is None:
-            return self._of_text(plain(frame.batch.arrow.column(self._position)))
-        data, missing = self._numbers.evaluate(frame, None)
-        if self._numbers.kind is Kind.INTEGER:
-            return data.view(np.uint64), missing
-        with np.errstate(invalid="ignore"):
-            whole = data.astype(np.int64)
-        return np.where(whole == data, whole, data.view(np.int64)).view(np.uint64), np.isnan(data)
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        values = self.operands[0].evaluate(frame, rows)
+        data = values.data
+        if not isinstance(data, np.ndarray):
+            data = _text_as_words(data.cast(pa.large_binary()))
+        elif data.dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                whole = data.astype(np.int64)
+            data = np.where(whole == data, whole, data.view(np.int64))
+        return Values(data.view(np.uint64), values.missing if data is values.data else values.unknown(), values.absent)
 
-    @staticmethod
-    def _of_text(values: pa.Array) -> tuple[Array, Array | None]:
-        values = (values.cast(pa.string()) if pa.types.is_decimal(values.type) else values).cast(pa.large_binary())
-        _, offsets, text = values.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
-        words = np.empty(len(values), np.uint64)
-        _text_words(bounds - bounds[0], np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), words)
-        return words, np.asarray(values.is_null()) if values.null_count else None
+
+class _Bytes(Node):
+    """A column that only an id can be: bytes, or decimals as their digits."""
+
+    kind = Kind.TEXT
+
+    def __init__(self, layout: Layout, name: str) -> None:
+        self._position, self.fault = layout.position(name), f'column "{name}" is null'
+
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        array = plain(frame.batch.arrow.column(self._position))
+        values = Values((array.cast(pa.string()) if pa.types.is_decimal(array.type) else array).cast(pa.large_binary()))
+        return values if rows is None else values.of_rows(rows)
+
+
+def _text_as_words(values: pa.Array) -> Array:
+    _, offsets, text = values.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
+    words = np.empty(len(values), np.uint64)
+    _text_words(bounds - bounds[0], np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), words)
+    return words

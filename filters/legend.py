@@ -16,7 +16,8 @@ from ..events.layout import Layout
 
 INCOMING, FACTOR, PATHS = range(3)
 WEIGHT, MENU, DEPTH, ERROR = "sieve_weight", "sieve_menu", "sieve_depth", "sieve_error"
-SEQ, TIME = "sieve_seq", "sieve_time"
+SEQ, TIME, REPLAY = "sieve_seq", "sieve_time", "sieve_replay"
+RESERVED = {WEIGHT, MENU, DEPTH, ERROR, SEQ, TIME, REPLAY, "sieve_paths", "sieve_path_weights"}
 
 _NAMES, _WEIGHTS = pa.list_(pa.string()), pa.list_(pa.float64())
 
@@ -76,7 +77,7 @@ def _arrangement(legend: Legend, layout: Layout) -> tuple[list[int], list[pa.Fie
     added |= {f"sieve_{alias}_score": pa.float64() for alias in legend.aliases} | {MENU: pa.string()}
     if MENU in layout.positions or DEPTH in layout.positions:
         added[DEPTH] = pa.int32()
-    passing = [i for i, name in enumerate(layout.names) if name not in added and name not in (ERROR, SEQ, TIME)]
+    passing = [i for i, name in enumerate(layout.names) if name not in added and name not in (ERROR, REPLAY, SEQ, TIME)]
     return passing, [pa.field(*pair) for pair in added.items()]
 
 

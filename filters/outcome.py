@@ -7,14 +7,29 @@ import pyarrow as pa
 
 from ..events.arrays import strings, wrap
 from ..events.batch import Batch
-from ..events.expressions.nodes import UNKNOWN
+from ..events.expressions.results import as_arrow
+from ..events.expressions.values import UNKNOWN
 from ..events.jit import Array
 from ..events.layout import Layout
 from .admit import Decisions
-from .legend import ERROR, INCOMING, PATHS, SEQ, TIME, Legend
+from .legend import ERROR, INCOMING, PATHS, REPLAY, SEQ, TIME, Legend
 from .plan import Candidates
+from .program import STRICT
 
 _MEND = "mend the event, or set `unknown: reject` on the path"
+
+
+class Past(NamedTuple):
+    """What has become of some error events so far, as `sieve_replay` holds it."""
+
+    #: The paths that have decided each.
+    decided: list[list[str]]
+    kept: Array
+    #: Whether any of those might have kept it.
+    covered: Array
+
+
+_PAST = pa.struct(zip(Past._fields, [pa.list_(pa.string()), pa.bool_(), pa.bool_()], strict=True))
 
 
 class Outcome(NamedTuple):
@@ -32,7 +47,11 @@ class Outcome(NamedTuple):
         return legend.annotate(self.layout, self.kept.arrow, self.verdicts)
 
     def error_events(self) -> pa.RecordBatch:
-        return self.errors.arrow if self.errors else _with_errors(Batch.empty(self.layout), strings([]))
+        return (
+            self.errors.arrow
+            if self.errors
+            else _with_errors(Batch.empty(self.layout), strings([]), pa.nulls(0, _PAST))
+        )
 
 
 def nothing(layout: Layout) -> Outcome:
@@ -40,16 +59,39 @@ def nothing(layout: Layout) -> Outcome:
     return Outcome(layout, None, np.empty((0, 0)), None, None)
 
 
-def collect(decisions: Decisions) -> Outcome:
-    candidates, rows, verdicts, undecided, counts = decisions
-    batch = candidates.frame.batch
+def collect(decisions: Decisions, past: Past | None = None) -> Outcome:
+    """`past` is that of the whole batch, if it is being replayed."""
+    candidates, rows, verdicts, undecided, counts, _ = decisions
+    plan, frame, batch = candidates.plan, candidates.frame, candidates.frame.batch
     kept = errors = None
     if len(rows):
         _complete(candidates, rows, verdicts)
         kept = batch.take(rows)
+        if plan.stored:
+            events = kept.arrow.drop_columns([name for name in plan.stored if name in batch.layout.positions])
+            for name, node in plan.stored.items():
+                events = events.append_column(name, as_arrow(node, frame, rows))
+            kept = Batch.of(events)
     if len(undecided):
-        errors = Batch.of(_with_errors(batch.take(undecided), _explanations(candidates, undecided)))
-    return Outcome(batch.layout, kept, verdicts, errors, counts)
+        causes = _explanations(candidates, undecided)
+        errors = Batch.of(_with_errors(batch.take(undecided), causes, _past(decisions, past)))
+    return Outcome(kept.layout if kept else batch.layout, kept, verdicts, errors, counts)
+
+
+def _past(decisions: Decisions, before: Past | None) -> pa.Array:
+    rows, program = decisions.errors, decisions.candidates.plan.program
+    open_ = (decisions.candidates.truth[:, rows] == UNKNOWN) & (program.table[:, STRICT, None] > 0)
+    shadows = np.array([rule.path.shadow for rule in program.rules])
+    events, paths = (~open_.T & ~shadows).nonzero()
+    offsets = wrap(events.searchsorted(np.arange(len(rows) + 1)).astype(np.int32))
+    decided = pa.ListArray.from_arrays(offsets, strings(program.legend.paths).take(wrap(np.ascontiguousarray(paths))))
+    kept, covered = np.isin(rows, decisions.kept), decisions.had_a_chance(rows)
+    if before:
+        merged = zip(decided.to_pylist(), rows, strict=True)
+        decided = pa.array([sorted({*new, *before.decided[row]}) for new, row in merged], decided.type)
+        kept, covered = kept | before.kept[rows], covered | before.covered[rows]
+    flags = [wrap(flag.astype(np.int32)).cast(pa.bool_()) for flag in (kept, covered)]
+    return pa.StructArray.from_arrays([decided, *flags], Past._fields)
 
 
 def _complete(candidates: Candidates, rows: Array, verdicts: Array) -> None:
@@ -70,13 +112,11 @@ def _complete(candidates: Candidates, rows: Array, verdicts: Array) -> None:
 def _explanations(candidates: Candidates, rows: Array) -> pa.Array:
     plan, frame, truth, _ = candidates
     reasons = np.full(len(rows), "", object)
-    for number, (name, path) in enumerate(plan.program.menu.paths.items()):
+    for number, (name, path) in enumerate(plan.program.paths.items()):
         (which,) = (truth[number, rows] == UNKNOWN).nonzero()
-        if path.unknown == "reject" or not len(which):
+        if path.unknown == "reject" or path.shadow or not len(which):
             continue
-        causes = np.full(
-            len(which), f"its prescale needs an id, and {' or '.join(plan.program.menu.id)} is null", object
-        )
+        causes = np.full(len(which), f"its draw needs an id, and {' or '.join(plan.program.menu.id)} is null", object)
         condition = plan.conditions[number]
         if (open_ := condition.unknown(frame, rows[which])).any():
             causes[open_] = condition.causes(frame, rows[which[open_]])
@@ -86,6 +126,6 @@ def _explanations(candidates: Candidates, rows: Array) -> pa.Array:
     return strings([reason + _MEND for reason in distinct]).take(wrap(numbers))
 
 
-def _with_errors(events: Batch, explanations: pa.Array) -> pa.RecordBatch:
-    stale = [name for name in (ERROR, SEQ, TIME) if name in events.layout.positions]
-    return events.arrow.drop_columns(stale).append_column(ERROR, explanations)
+def _with_errors(events: Batch, explanations: pa.Array, past: pa.Array) -> pa.RecordBatch:
+    stale = [name for name in (ERROR, REPLAY, SEQ, TIME) if name in events.layout.positions]
+    return events.arrow.drop_columns(stale).append_column(ERROR, explanations).append_column(REPLAY, past)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..events.expressions.nodes import Frame, Kind, Node, Rows, Values
+from ..events.expressions.nodes import Node
+from ..events.expressions.values import Frame, Kind, Rows, Values
 from ..events.jit import Array
 from ..events.layout import Layout
 from ..models.model import Model
@@ -17,19 +18,22 @@ class Scoring:
         self.alias, self.model, self._band = alias, model, band
 
     def shares(self, frame: Frame, rows: Rows) -> Array:
-        return frame.once(self, rows, self._compute)
+        return frame.once(self, rows, self._compute).data  # type: ignore[no-any-return]
 
-    def _compute(self, frame: Frame, rows: Rows) -> Array:
-        return self.model.shares(frame.batch, rows, self._band)
+    def _compute(self, frame: Frame, rows: Rows) -> Values:
+        return Values(self.model.shares(frame.batch, rows, self._band))
 
     def exact_scores(self, frame: Frame, rows: Array) -> Array:
         shares = self.shares(frame, rows)
         if len(beyond := np.isinf(shares[:, 0]).nonzero()[0]):
+            shares = shares.copy()
             shares[beyond] = self.model.shares(frame.batch, rows[beyond])
         return self.model.outputs.numbers(shares, "score")
 
 
 class Output(Node):
+    costly = True
+
     def __init__(self, scoring: Scoring, field: str) -> None:
         self._scoring, self._field = scoring, field
         label = scoring.model.classes[0] if field == "label" else 0.0
@@ -47,9 +51,8 @@ class Output(Node):
 
     def causes(self, frame: Frame, rows: Array) -> Array:
         model = self._scoring.model
-        slots, _held = model.bind(frame.batch.layout).slots(frame.batch)
         with np.errstate(over="ignore"):
-            sizes = np.abs(model.features.centred(slots, rows, 0, len(rows)) * model.features.scale[:, None])
+            sizes = np.abs(model.centred(frame.batch, rows) * model.features.scale[:, None])
         worst = sizes.argmax(0)  # The first NaN, if there is one.
         faults = ("infinite or absurdly large", "null or NaN")
         causes = [

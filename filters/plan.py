@@ -7,15 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from ..events.batch import Batch
-from ..events.errors import Invalid, no_such
-from ..events.expressions.binding import bind, bind_condition, column
-from ..events.expressions.nodes import TRUE, UNKNOWN, Frame, Kind, Literal, Node, NumberColumn, Shared
+from ..events.expressions.access import NumberColumn, Record
+from ..events.expressions.binding import Binder, as_time
+from ..events.expressions.nodes import Junction, Known, Literal, Node, Shared
+from ..events.expressions.syntax import column_name
+from ..events.expressions.values import TRUE, UNKNOWN, Frame, Kind
 from ..events.jit import Array
 from ..events.layout import Layout, layout_of
-from .keys import IdColumn, absorb
+from ..models.scorer import EXACT
+from .keys import Words, absorb
 from .legend import DEPTH, MENU, WEIGHT
 from .outputs import Output, Scoring
-from .program import Program, at
+from .parsed import at
+from .program import Program
 
 NO_KEYS = np.empty(0, np.uint64)
 
@@ -25,66 +29,92 @@ class Candidates(NamedTuple):
     frame: Frame
     #: The truth value of each path's condition, for each event.
     truth: Array
-    #: What prescales draw on for each event; empty if all start from zero.
+    #: What draws go by for each event; empty if all start from zero.
     keys: Array
 
 
-class Plan:
-    def __init__(self, program: Program, layout: Layout) -> None:
-        self.program, self._layout = program, layout
-        self._nodes: dict[tuple[bool, str], Node] = {}
+class Plan(Binder):
+    def __init__(self, program: Program, layout: Layout, shortcuts: bool = True) -> None:
+        super().__init__(layout)
+        self.program = program
         self.scorings: dict[str, Scoring] = {}
         for alias, model in program.models.items():
             with at(f'model "{alias}"'):
-                self.scorings[alias] = Scoring(alias, model, program.bands[alias], layout)
+                self.scorings[alias] = Scoring(alias, model, program.bands[alias] if shortcuts else EXACT, layout)
+        with at("time"):
+            self.time = self._time(program.time) if program.time else None
+        #: By the path's number: its condition, its rank, and the key of its cooldown.
         self.conditions: list[Node] = []
-        for name, tree in program.conditions.items():
+        self.ranks: dict[int, Node] = {}
+        self.entities: dict[int, Node] = {}
+        for number, (name, trees) in enumerate(program.trees.items()):
             with at(f'path "{name}"'):
-                self.conditions.append(bind_condition(tree, self._resolve))
+                self._add_path(number, trees)
+        self.stored = {f"sieve_{name}": self.values(ast.Name(name)) for name in program.menu.store}
         with at("id"):
-            self.ids = [IdColumn(layout, name) for name in program.menu.id]
+            self.ids = [Words.of_column(layout, name) for name in program.menu.id]
         weight = WEIGHT if WEIGHT in layout.positions else program.menu.weight
         with at("weight"):
-            self.weight = NumberColumn(layout, weight, Kind.FLOAT) if weight else None
-        self._depth = NumberColumn(layout, DEPTH, Kind.FLOAT) if DEPTH in layout.positions else None
+            self.weight = NumberColumn(layout, weight, as_floats=True) if weight else None
+        self._depth = NumberColumn(layout, DEPTH, as_floats=True) if DEPTH in layout.positions else None
         self._chained = self._depth is not None or MENU in layout.positions
 
-    def _resolve(self, node: ast.Name | ast.Attribute) -> Node:
-        if isinstance(node, ast.Attribute):
-            return Output(self.scorings[ast.unparse(node.value)], node.attr)
-        defined, name = key = self.program.is_definition(node), node.id
-        if key not in self._nodes:
-            if defined:
-                with at(f'definition "{name}"'):
-                    bound = bind(self.program.definitions[name], self._resolve)
-                computed = bound.kind in (Kind.FLOAT, Kind.TRUTH) and not isinstance(bound, Literal | NumberColumn)
-                self._nodes[key] = Shared(bound) if computed else bound
-            elif name in self._layout.positions:
-                self._nodes[key] = column(self._layout, name)
-            else:
-                raise Invalid(no_such("column", name, [*self._layout.names, *self.program.definitions]))
-        return self._nodes[key]
+    def resolve(self, name: ast.Name) -> Node | Record:
+        if scoring := self.scorings.get(name.id):
+            return Record(name.id, lambda field: Output(scoring, str(field)), lambda: Output(scoring, "score"))
+        if name.id not in self.program.definitions:
+            return super().resolve(name)
+        with at(f'definition "{name.id}"'):
+            bound = self.bind(self.program.definitions[name.id])
+        return bound if isinstance(bound, Record | Literal | Shared) or not bound.operands else Shared(bound)
+
+    def known_names(self) -> list[str]:
+        return [*self.layout.names, *self.program.definitions, *self.program.models]
+
+    def _time(self, tree: ast.expr) -> Node:
+        node = self.scalar(tree)
+        return Shared(as_time(tree, node) if node.kind is Kind.TEXT else node)
+
+    def seconds(self, frame: Frame, rows: Array) -> Array:
+        """The time of some events. A plain number counts seconds."""
+        time = self.time or Literal(0)
+        return np.asarray(time.evaluate(frame, rows).data / (1e9 if time.is_time else 1))
+
+    def _add_path(self, number: int, trees: dict[str, ast.expr]) -> None:
+        """What a later stage needs is part of the condition, so that an event without it is unknown."""
+        parts = [self.condition(trees["when"])]
+        if rank := trees.get("rank"):
+            self.ranks[number] = Shared(self.number(rank))
+            parts.append(Known(self.ranks[number], "its rank is infinite"))
+        if key := trees.get("key"):
+            is_column = isinstance(key, ast.Name) and key.id not in self.program.definitions
+            words = Words.of_column(self.layout, column_name(key)) if is_column else Words(self.scalar(key))  # type: ignore[arg-type]
+            self.entities[number] = Shared(words)
+            parts.append(Known(self.entities[number], ""))
+        if self.time and self.program.rules[number].timed:
+            parts.append(Known(self.time, "its time is infinite"))
+        self.conditions.append(Junction(parts, every=True) if len(parts) > 1 else parts[0])
 
     def evaluate(self, batch: Batch) -> Candidates:
         frame = Frame(batch)
         truth = np.empty((len(self.conditions), batch.rows), np.uint8)
         for number, condition in enumerate(self.conditions):
             truth[number] = condition.evaluate(frame, None).data
-        return Candidates(self, frame, truth, self._keys(frame, truth) if self.program.prescaled else NO_KEYS)
+        return Candidates(self, frame, truth, self._keys(frame, truth) if self.program.draws else NO_KEYS)
 
     def _keys(self, frame: Frame, truth: Array) -> Array:
-        """Hash each event's ids and the number of triggers it has passed. Without an id, a prescale cannot decide."""
+        """Hash each event's ids and the number of triggers it has passed. Without an id, a path cannot draw."""
         if not self.ids and not self._chained:
             return NO_KEYS
         keys = np.zeros(frame.batch.rows, np.uint64)
         if self._chained:
             depth = np.nan_to_num(self._depth.evaluate(frame, None).data, nan=1) if self._depth else np.ones(len(keys))
             absorb(keys, depth.view(np.uint64))
-        for id_column in self.ids:
-            words, missing = id_column.words(frame)
+        for column in self.ids:
+            words, missing, _, _ = column.evaluate(frame, None)
             absorb(keys, words)
             if missing is not None and missing.any():
-                truth[(self.program.rules[:, :1] > 1) & missing & (truth == TRUE)] = UNKNOWN
+                truth[self.program.drawing[:, None] & missing & (truth == TRUE)] = UNKNOWN
         return keys
 
 

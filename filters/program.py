@@ -1,161 +1,102 @@
-"""A menu with its expressions parsed and its models in hand: all that can be known before any event is seen."""
+"""A parsed menu with its models in hand: all that can be known before any event is seen."""
 
 import ast
-import contextlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
-from ..events.errors import Invalid, SieveError, no_such
-from ..events.expressions import syntax
+from ..events.errors import Invalid, no_such
 from ..events.expressions.comparisons import EQUAL, GREATER, LESS, OUTCOMES, mirrored
-from ..events.hints import Hints
+from ..events.expressions.reading import Use
 from ..models.model import Model
 from ..models.scorer import EXACT, Band
-from .legend import Legend
+from .legend import RESERVED, Legend
 from .menu import Menu
+from .parsed import ParsedMenu, at
+from .rules import Rule
 
-_MAX_CHAIN = 100
-Reference = tuple[ast.Name | ast.Attribute, ast.AST | None]
-
-
-@contextlib.contextmanager
-def at(place: str) -> Iterator[None]:
-    """Say where in the menu an error arose."""
-    try:
-        yield
-    except SieveError as error:
-        raise type(error)(f"{place}: {error}") from None
+# The columns of `Program.table`. STAGED is 1 more than a staged path's place among those, and else 0.
+PRESCALE, SALT, STRICT, STAGED, SHADOW = range(5)
 
 
-class Expressions:
-    """The parsed expressions of a menu."""
-
-    def __init__(self, menu: Menu) -> None:
-        self.menu = menu
-        self.definitions: dict[str, ast.expr] = {}
-        self.conditions: dict[str, ast.expr] = {}
-        self._reads: dict[str, tuple[list[Reference], int]] = {}
-        for name, text in menu.define.items():
-            with at(f'definition "{name}"'):
-                if name in menu.models:
-                    raise Invalid("a model has the same name; rename one")
-                self.definitions[name] = syntax.parse(text)
-        for name in menu.define:
-            self._definition(name, ())
-        #: For each path, the columns and model outputs that it reads, also through definitions.
-        self.reads: dict[str, list[Reference]] = {}
-        for name, path in menu.paths.items():
-            with at(f'path "{name}"'):
-                self.conditions[name] = syntax.parse(path.when)
-                self.reads[name], _ = self._follow(self.conditions[name], ())
-
-    def is_definition(self, node: ast.AST) -> bool:
-        return type(node) is ast.Name and node.id in self.definitions
-
-    def _definition(self, name: str, chain: tuple[str, ...]) -> tuple[list[Reference], int]:
-        if name in chain:
-            circle = " -> ".join((*chain[chain.index(name) :], name))
-            raise Invalid(f'definitions go in a circle: {circle}; write col("{name}") for a column of that name')
-        if len(chain) > _MAX_CHAIN:
-            raise Invalid("definitions are nested too deeply")
-        if name not in self._reads:
-            self._reads[name] = self._follow(self.definitions[name], (*chain, name))
-        return self._reads[name]
-
-    def _follow(self, tree: ast.expr, chain: tuple[str, ...]) -> tuple[list[Reference], int]:
-        """What an expression reads, and how deep it is with its definitions written out."""
-        found: list[Reference] = []
-        deepest = 0
-        for node, parent in syntax.references(tree):
-            if isinstance(node, ast.Name) and self.is_definition(node):
-                reads, depth = self._definition(node.id, chain)
-                found, deepest = found + reads, max(deepest, depth)
-            else:
-                found.append((node, parent))
-        if (depth := deepest + syntax.depth(tree)) > _MAX_CHAIN:
-            raise Invalid("definitions are nested too deeply")
-        return list(dict.fromkeys(found)), depth
-
-    def everything_read(self) -> Iterator[Reference]:
-        return (reference for reads in self.reads.values() for reference in reads)
-
-    def hints(self, features: frozenset[str]) -> Hints:
-        """How to read text for this menu, given the features of its models."""
-        needed, numbers, texts = set(self.menu.id), set(features), set()
-        if self.menu.weight:
-            numbers.add(self.menu.weight)
-        for node, parent in self.everything_read():
-            if isinstance(node, ast.Name):
-                needed.add(node.id)
-                sides = [parent.left, *parent.comparators] if isinstance(parent, ast.Compare) else []
-                if any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides):
-                    texts.add(node.id)
-                elif parent and not (sides and all(isinstance(side, ast.Name | ast.Attribute) for side in sides)):
-                    numbers.add(node.id)
-        declared = {name: pa.type_for_alias(kind) for name, kind in self.menu.types.items()}
-        return Hints(
-            frozenset(needed | numbers), frozenset(numbers), frozenset(texts), frozenset(self.menu.id), declared
-        )
-
-
-class Program(Expressions):
+class Program(ParsedMenu):
     def __init__(self, menu: Menu, models: Mapping[str, Model]) -> None:
         """`models` holds a model for each alias of the menu."""
         super().__init__(menu)
-        #: For each model that some path uses, the numbers of those paths.
-        self.users: dict[str, list[int]] = {}
-        for number, (name, reads) in enumerate(self.reads.items()):
+        #: For each model in use, the numbers of the paths that use it.
+        self.users: dict[str, list[int]] = {alias: [] for use in self.other_uses if (alias := _alias(use, models))}
+        self.rules: list[Rule] = []
+        for number, (name, uses) in enumerate(self.uses.items()):
             with at(f'path "{name}"'):
-                for alias in dict.fromkeys(_alias(node, models) for node, _ in reads):
-                    if alias:
-                        self.users.setdefault(alias, []).append(number)
+                aliases = [alias for alias in dict.fromkeys(_alias(use, models) for use in uses) if alias]
+            for alias in aliases:
+                self.users.setdefault(alias, []).append(number)
+            path = self.paths[name]
+            meaning = json.dumps(
+                [path.when, path.rank, menu.define, menu.time, [models[alias].digest for alias in aliases]]
+            )
+            self.rules.append(Rule(name, path, menu.seed, meaning))
         self.models = {alias: model for alias, model in models.items() if alias in self.users}
+        for name in menu.store:
+            if f"sieve_{name}" in RESERVED or name.removesuffix("_score") in self.models:
+                raise Invalid(f'store: "{name}" would be stored as sieve_{name}, which is taken; rename it')
         self.bands = {alias: self._band(alias) for alias in self.models}
         #: The most that an event costs, roughly, in nanoseconds.
         self.cost = sum(model.cost(self.bands[alias]) for alias, model in self.models.items())
-        self.cost += 2 * sum(len(reads) + 1 for reads in self.reads.values())
-        self.text_hints = self.hints(frozenset(name for model in self.models.values() for name in model.features.names))
+        self.cost += 2 * sum(len(uses) + 1 for uses in self.uses.values())
+        self.cost += sum(20 * rule.staged + 400 * bool(rule.path.once_per) for rule in self.rules)
+        self.text_hints = self.hints()
+        for model in self.models.values():
+            self.text_hints |= model.hints
 
         pinned = menu.document() | {"models": {alias: model.digest for alias, model in models.items()}}
-        digest = xxhash.xxh3_64_hexdigest(json.dumps(pinned).encode())
-        self.legend = Legend(digest, tuple(menu.paths), tuple(self.models))
-        #: For each path: its prescale, the salt of its draws, and whether undecided events go to the error stream.
-        self.rules = np.array(
-            [
-                (path.prescale, xxhash.xxh3_64_intdigest(f"{menu.seed}/{name}".encode()), path.unknown == "error")
-                for name, path in menu.paths.items()
-            ],
-            np.uint64,
+        self.legend = Legend(
+            xxhash.xxh3_64_hexdigest(json.dumps(pinned).encode()), tuple(self.paths), tuple(self.models)
         )
-        self.prescaled = any(path.prescale > 1 for path in menu.paths.values())
+        self.staged = [(number, rule) for number, rule in enumerate(self.rules) if rule.staged]
+        places = {number: place for place, (number, _) in enumerate(self.staged, 1)}
+        rows = [
+            (
+                rule.path.prescale,
+                rule.salt,
+                rule.path.unknown == "error" and not rule.path.shadow,
+                places.get(number, 0),
+                rule.path.shadow,
+            )
+            for number, rule in enumerate(self.rules)
+        ]
+        #: The rules as kernels read them.
+        self.table = np.array(rows, np.uint64).reshape(-1, SHADOW + 1)
+        self.drawing = np.array([rule.draws for rule in self.rules], bool)
+        self.draws = bool(self.drawing.any())
         #: Whether a decision depends on the events that came before.
-        self.stateful = self.prescaled and not menu.id
+        self.stateful = (self.draws and not menu.id) or any(rule.remembers for rule in self.rules)
 
     def _band(self, alias: str) -> Band:
         """The scores that matter, if every use of a model asks whether its score is above, or below, a constant."""
         floors, ceilings = [], []
-        for node, parent in self.everything_read():
-            match node:
-                case ast.Attribute(value=ast.Name(id=name), attr=field) if name == alias:
-                    if field != "score" or not (test := _threshold(node, parent)):
-                        return EXACT
+        for name, parents in self.every_use():
+            match parents:
+                case _ if name.id != alias:
+                    pass
+                case [ast.Attribute(attr="score") as score, around] if test := _threshold(score, around):
                     outcomes, bound = test
                     if outcomes & GREATER:
                         floors.append(bound if outcomes & EQUAL else math.nextafter(bound, math.inf))
                     else:
                         ceilings.append(bound if outcomes & EQUAL else math.nextafter(bound, -math.inf))
+                case _:
+                    return EXACT
         return EXACT if floors and ceilings else Band(low=min(floors)) if floors else Band(high=max(ceilings))
 
 
-def _threshold(node: ast.AST, parent: ast.AST | None) -> tuple[int, float] | None:
+def _threshold(node: ast.AST, parent: ast.AST) -> tuple[int, float] | None:
     """The operator and the constant, if `parent` orders `node` against one."""
     match parent:
-        case ast.Compare(left=left, ops=[op], comparators=[right]):
+        case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in OUTCOMES:
             outcomes, other = (OUTCOMES[type(op)], right) if left is node else (mirrored(OUTCOMES[type(op)]), left)
             ordering = bool(outcomes & LESS) != bool(outcomes & GREATER)
             if (
@@ -168,15 +109,20 @@ def _threshold(node: ast.AST, parent: ast.AST | None) -> tuple[int, float] | Non
     return None
 
 
-def _alias(node: ast.Name | ast.Attribute, models: Mapping[str, Model]) -> str | None:
-    """The model whose output a node reads, if any."""
-    match node:
-        case ast.Attribute(value=ast.Name(id=alias), attr=field):
-            if alias not in models:
-                raise Invalid(f"{no_such('model', alias, models)}" + ("" if models else "; list it under `models`"))
-            if field not in models[alias].outputs.names:
-                raise Invalid(f'model "{alias}" has {no_such("output", field, models[alias].outputs.names)}')
-            return alias
-        case ast.Name(id=name) if type(node) is ast.Name and name in models:
-            raise Invalid(f'"{name}" is a model; write {name}.score, or col("{name}") for a column of that name')
-    return None
+def _alias(use: Use, models: Mapping[str, Model]) -> str | None:
+    """The model whose output is used, if it is one."""
+    name, parents = use[0].id, use[1]
+    field = parents[0].attr if parents and isinstance(parents[0], ast.Attribute) else None
+    if name not in models:
+        if (
+            field == "score" and name.isidentifier()
+        ):  # More likely a slip than a struct, and best caught before any event comes.
+            raise Invalid(
+                f'{no_such("model", name, models)}; list it under `models`, or write col("{name}").score for a struct'
+            )
+        return None
+    if field is None:
+        raise Invalid(f'"{name}" is a model; write {name}.score, or col("{name}") for a column of that name')
+    if field not in models[name].outputs.names:
+        raise Invalid(f'model "{name}" has {no_such("output", field, models[name].outputs.names)}')
+    return name

@@ -11,11 +11,12 @@ from ..events.arrays import is_text, plain, plain_type
 from ..events.batch import Batch
 from ..events.columns import Numbers, named_like_an_id, numeric_type
 from ..events.errors import Invalid, listing, no_such
+from ..events.expressions import syntax
 from ..events.hints import Hints
 from ..events.jit import Array
 from ..events.layout import Layout
 from ..events.slots import EVERY_ROW, INT64, UINT64, load_floats, load_words
-from .features import Features
+from .features import Features, Inputs
 from .options import Options
 from .outputs import MAX_LABEL_LENGTH, Label
 
@@ -39,6 +40,8 @@ class Dataset:
     positive: int | None
     #: The columns that are not features, each with the reason.
     left_out: dict[str, str]
+    #: The features as columns.
+    columns: Batch
 
     @classmethod
     def of(cls, table: pa.Table, options: Options) -> "Dataset":
@@ -48,15 +51,29 @@ class Dataset:
         column = plain(table.column(layout.position(options.label)).combine_chunks())
         labels, classes, positive = _classes(column, options)
         names, left_out = _choose_features(table, layout, options)
+        formulas = [name for name in names if name not in layout.positions]
+        if formulas:
+            inputs = Inputs(layout, names, formulas)
+            parts = [
+                part for batch in table.to_batches() if batch.num_rows for part in Batch.of(batch, layout).slices()
+            ]
+            table = pa.Table.from_batches([inputs.computed(part, None) for part in parts])
+        columns = pa.record_batch([table[name].combine_chunks() for name in names], names)
         centre, residue, points = np.empty(len(names)), np.zeros(len(names)), np.empty((table.num_rows, len(names)))
         for j, name in enumerate(names):
-            centre[j], residue[j], points[:, j] = _centred(name, table[name])
-        return cls(Features(names, centre, residue, np.ones(len(names))), points, labels, classes, positive, left_out)
+            centre[j], residue[j], points[:, j] = _centred(name, columns[name])
+        features = Features(names, centre, residue, np.ones(len(names)), formulas)
+        return cls(features, points, labels, classes, positive, left_out, Batch.of(columns))
 
 
 def _choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[list[str], dict[str, str]]:
-    for name in (*options.features, *options.exclude):
+    for name in options.exclude:
         layout.position(name)
+    for name in set(options.features).difference(layout.names):
+        try:
+            syntax.parse(name)
+        except Invalid as error:
+            raise Invalid(f"{no_such('column', name, layout.names)} As an expression: {error}") from None
     if options.label in options.features:
         raise Invalid(f'the label "{options.label}" cannot also be a feature')
     reasons = {name: reason for name in layout.names if (reason := _reason_to_leave_out(name, table[name], options))}
@@ -73,7 +90,7 @@ def _reason_to_leave_out(name: str, column: pa.ChunkedArray, options: Options) -
     if name in options.exclude:
         return "excluded"
     if options.features:
-        return None if name in options.features else "not among the features asked for"
+        return None if name in options.features else "not itself among the features asked for"
     if name.startswith("sieve_"):
         return "written by a trigger"
     if named_like_an_id(name) and not pa.types.is_floating(kind):
@@ -98,9 +115,9 @@ def _refuse_stray_text(name: str, cells: pa.Array) -> None:
         )
 
 
-def _centred(name: str, column: pa.ChunkedArray) -> tuple[float, float, Array]:
+def _centred(name: str, column: pa.Array) -> tuple[float, float, Array]:
     """A column's middle value, as a float and a residue, and its distances from that."""
-    batch = Batch.of(pa.record_batch([column.combine_chunks()], [name]))
+    batch = Batch.of(pa.record_batch([column], [name]))
     numbers = Numbers(batch.layout, [name])
     (slot,), _held = numbers.slots(batch)
     values = np.empty(batch.rows)

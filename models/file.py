@@ -26,6 +26,7 @@ class Facts(BaseModel):
 
     kind: str
     features: list[str] = Field(min_length=1)
+    formulas: list[str]
     classes: list[_Text] | list[bool] | list[_Integer]
     positive: int | None
     card: dict[str, JsonValue]

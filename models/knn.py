@@ -3,6 +3,7 @@
 import math
 import threading
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,18 @@ class Knn:
 
     def _shortcut(self, band: Band) -> tuple[int, int] | None:
         return None if band is EXACT or self.by_distance or self._classes > 2 else _votes_needed(band, self.k)
+
+    def explain(self, centred: Array) -> dict[str, Any]:
+        features, (nearest,) = self._features, self.index.nearest(centred[:, None].copy(), ranked=True)[0]
+        neighbours = [
+            {
+                "label": int(self.labels[point]),
+                "distance": float(np.linalg.norm((self.points[point] - centred) * features.scale)),
+                "features": dict(zip(features.names, (self.points[point] + features.centre).tolist(), strict=True)),
+            }
+            for point in nearest
+        ]
+        return {"neighbours": neighbours}
 
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         index, shortcut = self.index, self._shortcut(band)

@@ -1,6 +1,7 @@
 """Logistic regression, scored in one pass over the Arrow buffers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,12 @@ class Logistic:
             screen = screen_for(self._unscaled[0], self.intercepts[0], features.centre, low, high)
         self._prepared[band] = features.centre, features.residue, self._unscaled, self.intercepts, low, high, screen
         return 0.12 * self.weights.size + 2.0 * len(self.weights)
+
+    def explain(self, centred: Array) -> dict[str, Any]:
+        terms = self._unscaled * centred
+        best = int((terms.sum(1) + self.intercepts).argmax())
+        contributions = dict(zip(self._features.names, terms[best].tolist(), strict=True))
+        return {"intercept": float(self.intercepts[best]), "contributions": contributions}
 
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         scratch = np.empty((len(self.weights) + 3, min(len(out), _BLOCK) + LANES))

@@ -12,17 +12,14 @@ import xxhash
 
 from ..events import sources
 from ..events.batch import Batch
-from ..events.columns import Numbers
 from ..events.errors import Unreadable
 from ..events.files import replacing
-from ..events.hints import Hints
 from ..events.jit import Array
 from ..events.layout import Layout
-from ..events.slots import EVERY_ROW
 from ..events.tables import table_of
 from ..events.threads import spread, thread_count
 from . import file
-from .features import Features
+from .features import Features, Inputs, feature_hints
 from .knn import Knn
 from .logistic import Logistic
 from .outputs import Label, Outputs
@@ -42,9 +39,10 @@ class Model:
         self.features, self.scorer, self.classes, self.positive = features, scorer, classes, positive
         #: The options it was trained with, its features and its validation figures.
         self.card = card
-        self.hints = Hints(needed=frozenset(features.names), numbers=frozenset(features.names))
+        self.hints = feature_hints(features.names, features.formulas)
         self.outputs = Outputs(classes, positive)
-        self.bind: Callable[[Layout], Numbers] = lru_cache(maxsize=32)(partial(Numbers, names=features.names))
+        bind = partial(Inputs, names=features.names, formulas=features.formulas)
+        self.bind: Callable[[Layout], Inputs] = lru_cache(maxsize=32)(bind)
         self._costs: dict[Band, float] = {}
 
     def __repr__(self) -> str:
@@ -72,12 +70,11 @@ class Model:
 
     def shares(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
         """What `Scorer.shares` gives for some rows of a batch, computed on the thread pool if that pays."""
-        numbers = self.bind(batch.layout)
-        count, listed = (batch.rows, EVERY_ROW) if rows is None else (len(rows), rows)
+        inputs, count = self.bind(batch.layout), batch.rows if rows is None else len(rows)
         out = np.empty((count, 1 if len(self.classes) == 2 else len(self.classes)))
         if not count:
             return out
-        slots, _held = numbers.slots(batch)
+        slots, listed, _held = inputs.slots(batch, rows)
         tasks = min(int(count * self.cost(band) / _TASK), 8 * thread_count())
         if tasks <= 1 or thread_count() == 1:
             self.scorer.shares(slots, listed, 0, band, out)
@@ -86,11 +83,26 @@ class Model:
             spread(lambda at: self.scorer.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
         return out
 
+    def centred(self, batch: Batch, rows: Array) -> Array:
+        """The unscaled features of some events, a row for each feature."""
+        slots, listed, _held = self.bind(batch.layout).slots(batch, rows)
+        return self.features.centred(slots, listed, 0, len(rows))
+
+    def explain(self, batch: Batch) -> dict[str, Any]:
+        """The outputs for the first event, with each feature's part in its logit, or its nearest training events."""
+        first = np.zeros(1, np.int64)
+        (outputs,) = self.outputs.batch(self.shares(batch, first)).arrow.to_pylist()
+        details = {} if outputs["score"] is None else self.scorer.explain(self.centred(batch, first)[:, 0])
+        for neighbour in details.get("neighbours", ()):
+            neighbour["label"] = self.classes[neighbour["label"]]
+        return dict(outputs) | details
+
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         features = self.features
         facts = {
             "kind": self.scorer.kind,
             "features": features.names,
+            "formulas": list(features.formulas),
             "classes": self.classes,
             "positive": self.positive,
         }
@@ -123,7 +135,7 @@ class Model:
                 raise ValueError("its scaling does not match its features")
             if facts.kind not in _KINDS:
                 raise Unreadable(f'this eventsieve has no models of kind "{facts.kind}"; upgrade it')
-            features = Features(facts.features, centre, residue, scale)
+            features = Features(facts.features, centre, residue, scale, facts.formulas)
             scorer = _KINDS[facts.kind].restore(features, len(facts.classes), arrays)
             return cls(features, scorer, list(facts.classes), facts.positive, facts.card)
 

@@ -15,7 +15,7 @@ class Options(BaseModel):
     kind: Literal["logistic", "knn"] = Field("logistic", description="The family of the model.")
     label: str = Field(description="The column that holds each event's class.")
     positive: str | None = Field(None, description="The class whose probability is the score.")
-    features: list[str] = Field([], description="The columns to learn from. Default: every numeric one but ids.")
+    features: list[str] = Field([], description="Columns or expressions. Default: every numeric column but ids.")
     exclude: list[str] = Field([], description="Columns to leave out of the default features.")
     scale: Literal["standard", "none"] = Field("standard", description="Whether to divide by the standard deviation.")
     k: int = Field(15, ge=1, le=1024, description="kNN: the number of neighbours.")

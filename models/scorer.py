@@ -1,7 +1,7 @@
 """What each kind of model provides."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..events.jit import Array
 from .features import Features
@@ -30,6 +30,9 @@ class Scorer(Protocol):
 
     def prepare(self, band: Band) -> float:
         """Build whatever scoring in a band needs. Returns a rough cost of one event, in nanoseconds."""
+
+    def explain(self, centred: Array) -> dict[str, Any]:
+        """What lies behind the score of one event, given its centred features. Classes are given by number."""
 
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """Fill `out`, a row for each event from position `start` of `rows`, with NaN where it cannot be scored.

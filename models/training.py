@@ -1,13 +1,13 @@
 """Training a model, and measuring it on events that it has not seen."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..events import sources
-from ..events.batch import Batch
 from ..events.jit import Array
 from ..events.tables import table_of
 from .dataset import Dataset, hints_for
@@ -44,23 +44,21 @@ def train_table(table: pa.Table, options: Options, progress: Progress) -> Model:
         "classes": {str(name): int(count) for name, count in zip(data.classes, counts, strict=True)},
         "events": len(data.labels),
         "features": features.names,
+        "formulas": list(features.formulas),
         "left_out": data.left_out,
         **options.chosen(),
-        "validation": _validate(table, data, options, folds, progress) if folds else None,
+        "validation": _validate(data, options, folds, progress) if folds else None,
         "warnings": notes,
     }
     progress(1 + folds, 1 + folds)
     return Model(features, scorer, data.classes, data.positive, card)
 
 
-def _validate(table: pa.Table, data: Dataset, options: Options, folds: int, progress: Progress) -> dict[str, Any]:
+def _validate(data: Dataset, options: Options, folds: int, progress: Progress) -> dict[str, Any]:
     """Stratified K-fold validation, through the same kernels that will score."""
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import StratifiedKFold
 
-    batch = Batch.of(
-        pa.record_batch([table[name].combine_chunks() for name in data.features.names], data.features.names)
-    )
     splits = StratifiedKFold(folds, shuffle=True, random_state=options.seed).split(data.labels, data.labels)
     shares: list[Array] = []
     labels: list[Array] = []
@@ -68,8 +66,9 @@ def _validate(table: pa.Table, data: Dataset, options: Options, folds: int, prog
         progress(done, 1 + folds)
         if len(outside) > _FOLD_EVENTS and options.kind == "knn":
             outside = np.sort(np.random.default_rng(options.seed).choice(outside, _FOLD_EVENTS, replace=False))
-        model = Model(*fit(data, inside, options, []), data.classes, data.positive, {})
-        shares.append(model.shares(batch, outside))
+        features, scorer = fit(data, inside, options, [])
+        model = Model(replace(features, formulas=()), scorer, data.classes, data.positive, {})
+        shares.append(model.shares(data.columns, outside))
         labels.append(data.labels[outside])
     probabilities, truth = np.concatenate(shares), np.concatenate(labels)
     scored = ~np.isnan(probabilities[:, 0])

@@ -18,8 +18,9 @@ from ..events.hints import Hints
 from ..events.output import encode
 from ..events.tables import table_of
 from ..filters.menu import MenuSource, load_menu
-from ..filters.program import Expressions
+from ..filters.parsed import ParsedMenu
 from ..models.dataset import hints_for
+from ..models.features import feature_hints
 from ..models.model import Model, load_model
 from ..models.options import Options
 
@@ -100,8 +101,7 @@ class Client:
     ) -> Iterator[pa.RecordBatch]:
         """Like `score`, a batch at a time, all by one version of the model."""
         card = self.card(name)
-        features = frozenset(card["features"])
-        for body in _bodies(sources.batches(events, Hints(needed=features, numbers=features), progress)):
+        for body in _bodies(sources.batches(events, feature_hints(card["features"], card["formulas"]), progress)):
             answer = self._call("POST", "models", f"{card['name']}@{card['version']}", "/score", **body)
             yield from pa.ipc.open_stream(answer.content)
 
@@ -112,15 +112,27 @@ class Client:
     def menu(self, name: str) -> dict[str, Any]:
         return self._json("GET", "triggers", name)
 
-    def send(self, name: str, events: sources.Source, progress: sources.Progress | None = None) -> dict[str, Any]:
+    def send(
+        self,
+        name: str,
+        events: sources.Source,
+        progress: sources.Progress | None = None,
+        *,
+        input_rate: float | None = None,
+    ) -> dict[str, Any]:
         """Send events to a trigger, and return the counts once the kept ones are on disk.
 
         More than about 16 MB go in several requests, each all or nothing; an error says how many events had arrived.
         """
-        hints = Hints() if sources.is_table(events) else self._hints(name)
+        hints = Hints()
+        if not sources.is_table(events):
+            menu_now, hints = self._hints(name)
+            if sources.has_files(events):
+                menu_now.check_clock(input_rate)
         totals, paths, menu = Counter[str](), Counter[str](), None
         try:
             for body in _bodies(sources.batches(events, hints, progress)):
+                body["headers"] |= {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}
                 answer = self._json("POST", "triggers", name, "/events", **body)
                 menu = answer.pop("menu")
                 paths.update(answer.pop("paths"))
@@ -131,11 +143,43 @@ class Client:
             raise
         return {count: totals[count] for count in ("seen", "kept", "errors")} | {"paths": dict(paths), "menu": menu}
 
-    def _hints(self, name: str) -> Hints:
-        """Read text as the trigger itself would."""
-        menu = load_menu({key: value for key, value in self.menu(name).items() if key not in ("name", "menu")})
-        features = frozenset(feature for model in menu.models.values() for feature in self.card(model)["features"])
-        return Expressions(menu).hints(features)
+    def _hints(self, name: str) -> tuple[ParsedMenu, Hints]:
+        """A trigger's menu, and how to read text as it would."""
+        menu = ParsedMenu(
+            load_menu({key: value for key, value in self.menu(name).items() if key not in ("name", "menu")})
+        )
+        hints = menu.hints()
+        for card in map(self.card, menu.menu.models.values()):
+            hints |= feature_hints(card["features"], card["formulas"])
+        return menu, hints
+
+    def history(self, name: str) -> list[dict[str, Any]]:
+        """Every menu that a trigger has had, oldest first."""
+        return list(self._call("GET", "triggers", name, "/history").json())
+
+    def rollback(self, name: str, to: int | None = None) -> dict[str, Any]:
+        """Activate a version from the history again; by default, the one before."""
+        return self._json("POST", "triggers", name, "/rollback", params={"to": to})
+
+    def thresholds(self, name: str, window: float | None = None) -> list[dict[str, Any]]:
+        """The thresholds of the paths with a rank, over time."""
+        return list(self._call("GET", "triggers", name, "/thresholds", params={"window": window}).json())
+
+    def backtest(
+        self, name: str, menu: MenuSource, *, path: str | None = None, input_rate: float | None = None
+    ) -> dict[str, Any]:
+        """Predict what a menu would keep, from the trigger's stored zero-bias sample and against its active menu."""
+        params, document = {"path": path, "input_rate": input_rate}, load_menu(menu).document()
+        return self._json("POST", "triggers", name, "/backtest", params=params, json=document, timeout=None)
+
+    def explain(self, name: str, events: sources.Source, row: int = 0) -> dict[str, Any]:
+        """What the trigger would do with one event, and why."""
+        event = sources.one_event(sources.batches(events, self._hints(name)[1]), row)
+        return self._json("POST", "triggers", name, "/explain", **next(_bodies(iter([event]))))
+
+    def replay(self, name: str) -> dict[str, Any]:
+        """Put the error stream to the active menu."""
+        return self._json("POST", "triggers", name, "/replay", timeout=None)
 
     def pages(
         self,

@@ -5,6 +5,7 @@ import json
 import re
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from ..filters.menu import Menu, load_menu
 from ..filters.trigger import Trigger
 from .errors import Conflict, NotFound
 from .settings import Settings
-from .store.chunks import PageReader, stream_base
+from .store.chunks import ERRORS, PageReader, stream_base
 from .store.database import Database
 from .store.journal import Journal
 from .store.ledger import Ledger
@@ -37,8 +38,7 @@ class Station:
     ledger: Ledger
     #: None once it is deleted; its events and counts stay.
     trigger: Trigger | None = None
-    #: The position after every admitted request, committed or not, and the lock that they take turns with.
-    position: int = 0
+    #: Held by whoever reads the ledger's state to make the next.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def active(self) -> Trigger:
@@ -55,20 +55,20 @@ class Engine:
     def __init__(self, settings: Settings, database: Database) -> None:
         self.settings, self.database = settings, database
         self._writer = Writer(database.connection)
-        self.journal, self.models = Journal(self._writer), Registry(database, self._writer)
+        self.journal, self.models = Journal(database, self._writer), Registry(database, self._writer)
         self.stations: dict[str, Station] = {}
         self.stopping = False
         self._changing = asyncio.Lock()
 
     async def start(self) -> None:
         with self.database.reading() as connection:
-            for number, name, created in connection.execute("SELECT * FROM triggers").fetchall():
+            for number, name, created in connection.execute("SELECT id, name, created FROM triggers").fetchall():
                 ledger = Ledger(number, created)
                 ledger.restore(connection)
-                station = self.stations[name] = Station(name, ledger, position=ledger.state.position)
+                station = self.stations[name] = Station(name, ledger)
                 query = "SELECT menu FROM menus WHERE trigger = ? ORDER BY id DESC LIMIT 1"
                 if text := connection.execute(query, (number,)).fetchone()[0]:
-                    station.trigger = await self._build(load_menu(json.loads(text)))
+                    station.trigger = await self.build(load_menu(json.loads(text)), from_history=True)
                     ledger.counts.add(station.trigger.program.legend.paths)
 
     def stop_waiting(self) -> None:
@@ -86,26 +86,61 @@ class Engine:
             raise NotFound(no_such("trigger", name, self.stations))
         return self.stations[name]
 
-    async def _build(self, menu: Menu) -> Trigger:
+    async def build(self, menu: Menu, from_history: bool = False) -> Trigger:
+        """A trigger with its models pinned. A menu from the history may use models that have since been deleted."""
+        find = self.models.ever.__getitem__ if from_history else self.models.find
         try:
-            versions = {alias: self.models.find(reference) for alias, reference in menu.models.items()}
+            versions = {alias: find(reference) for alias, reference in menu.models.items()}
         except NotFound as error:
             raise Invalid(f"menu: {error}") from None
         pinned = menu.model_copy(update={"models": {alias: version.reference for alias, version in versions.items()}})
         models = {version.reference: await self.models.load(version) for version in versions.values()}
         return await asyncio.to_thread(Trigger, pinned, models)
 
-    async def activate(self, name: str, menu: Menu) -> Station:
+    async def activate(self, name: str, menu: Menu, from_history: bool = False) -> Station:
         check_name(name)
         async with self._changing:
-            trigger, now = await self._build(menu), time.time()
+            trigger, now = await self.build(menu, from_history), time.time()
             station = self.stations.get(name) or Station(name, Ledger(len(self.stations) + 1, now))
             number = station.ledger.number
-            created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?)", (number, name, now)
+            created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?, NULL)", (number, name, now)
             await self._writer.write(created, _menu_row(number, trigger))
             self.stations[name], station.trigger = station, trigger
             station.ledger.counts.add(trigger.program.legend.paths)
             return station
+
+    def model_version(self, reference: str) -> Version:
+        """Like `Registry.find`, but also a deleted version that a rollback has put back to work."""
+        if any(
+            station.trigger and reference in station.trigger.menu.models.values() for station in self.stations.values()
+        ):
+            return self.models.ever[reference]
+        return self.models.find(reference)
+
+    def history(self, name: str) -> list[dict[str, Any]]:
+        """Every menu that a trigger has had, oldest first; None where it was deleted."""
+        query = "SELECT time, hash, menu FROM menus WHERE trigger = ? ORDER BY id"
+        with self.database.reading() as connection:
+            rows = connection.execute(query, (self.station(name).ledger.number,)).fetchall()
+        return [
+            {
+                "version": number,
+                "time": datetime.fromtimestamp(at, UTC).isoformat(),
+                "menu": digest,
+                "document": json.loads(text or "null"),
+            }
+            for number, (at, digest, text) in enumerate(rows, 1)
+        ]
+
+    async def roll_back(self, name: str, version: int | None) -> Station:
+        """Activate a menu from the history again; by default, the last before the present one."""
+        history = self.history(name)
+        earlier = history[:-1] if version is None else history[version - 1 : version]
+        if not (documents := [entry["document"] for entry in earlier if entry["document"]]):
+            raise NotFound(
+                f'trigger "{name}" has no ' + ("earlier menu" if version is None else f"menu of version {version}")
+            )
+        return await self.activate(name, load_menu(documents[-1]), from_history=True)
 
     async def deactivate(self, name: str) -> None:
         async with self._changing:
@@ -143,6 +178,7 @@ class Engine:
                 reader = PageReader(connection, stream_base(ledger.number, stream), after, limit, path)
                 return reader.read(), reader.cursor
 
+        after = max(after, ledger.state.replayed) if stream == ERRORS else after
         deadline = time.monotonic() + wait
         while True:
             growth = ledger.growth()
@@ -158,7 +194,13 @@ class Engine:
         station = self.station(name)
         with self.database.reading() as connection:
             rates = station.ledger.rates(connection, window, time.time())
+        for path, threshold in (station.trigger.thresholds_in(station.ledger.state) if station.trigger else {}).items():
+            rates["paths"][path]["threshold"] = threshold
         return rates | {"menu": station.trigger.program.legend.menu if station.trigger else None}
+
+    def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
+        with self.database.reading() as connection:
+            return self.station(name).ledger.threshold_history(connection, time.time() - window if window else 0)
 
 
 def _menu_row(number: int, trigger: Trigger | None) -> Statement:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -9,19 +10,24 @@ import numpy as np
 
 from ..events.batch import Batch
 from ..events.formats import Format
+from ..events.jit import Array
 from ..events.output import encode
 from ..events.threads import pool
-from ..filters.admit import START, State
 from ..filters.counts import PER_PATH, TOTALS
-from ..filters.trigger import Judged, Result
+from ..filters.outcome import Outcome
+from ..filters.state import START, Clock, State
+from ..filters.trigger import Judged, Result, Trigger
 from .engine import Engine, Station
-from .store.chunks import chunks_of
+from .errors import Unavailable
+from .store.chunks import Chunk, chunks_of
 from .store.journal import Entry
+from .store.ledger import Ledger
 
 T = TypeVar("T")
 
 #: Work of up to this many nanoseconds runs on the event loop; handing it to a thread would cost more than it frees.
 INLINE = 2_000_000
+_ANY_TIME = Clock(0)
 
 
 async def run(work: Callable[[], T], heavy: bool) -> T:
@@ -57,40 +63,56 @@ class Intake:
             self._judged += await run(lambda: self.trigger.evaluate([*self._deferred, *(rest or ())]), True)
             self._spent = math.inf
 
-    async def admit(self, form: Format | None) -> tuple[Entry, bytes | None, asyncio.Future[None] | None]:
+    async def admit(
+        self, form: Format | None, input_rate: float | None
+    ) -> tuple[Array, bytes | None, asyncio.Future[None] | None]:
         """Decide, and hand the result to the store. After this no batch is needed.
 
-        Returns what will be stored, the kept events if a form is given, and what to wait for before answering.
+        Returns the counts, the kept events if a form is given, and what to wait for before answering.
         """
-        station, heavy = self._station, self._spent > 2 * INLINE or form is not None
+        ledger, heavy = self._station.ledger, self._spent > 2 * INLINE or form is not None
         if not self.trigger.program.stateful:
-            entry, table = (
-                await run(lambda: self._conclude(START, form), True) if heavy else self._conclude(START, form)
+            concluded = (
+                await run(lambda: self._conclude(START, _ANY_TIME, form), True)
+                if heavy
+                else self._conclude(START, _ANY_TIME, form)
             )
-            return entry, table, self._journal.add(entry)
+            outcomes, chunks, _, table = concluded
+            entry = entry_of(ledger, self.trigger, outcomes, chunks)
+            return entry.counts, table, self._journal.add(entry)
+        async with self._station.turn:
+            before, epoch, clock = ledger.state, ledger.epoch, Clock(time.time(), input_rate)
+            outcomes, chunks, state, table = await run(lambda: self._conclude(before, clock, form), heavy)
+            advance(ledger, epoch, self.trigger, outcomes, state)
+            entry = entry_of(ledger, self.trigger, outcomes, chunks)
+            return entry.counts, table, self._journal.add(entry)
 
-        def give_back(committed: asyncio.Future[None]) -> None:
-            if not committed.cancelled() and committed.exception():
-                station.position -= entry.advance
-
-        async with station.turn:
-            entry, table = await run(lambda: self._conclude(State(station.position), form), heavy)
-            station.position += entry.advance
-            if committed := self._journal.add(entry):
-                committed.add_done_callback(give_back)
-        return entry, table, committed
-
-    def _conclude(self, state: State, form: Format | None) -> tuple[Entry, bytes | None]:
+    def _conclude(
+        self, state: State, clock: Clock, form: Format | None
+    ) -> tuple[list[Outcome], list[Chunk], State, bytes | None]:
         # The answer is encoded before the commit, so that a format which cannot hold it stores nothing.
         legend = self.trigger.program.legend
-        outcomes, after = self.trigger.admit(self._judged, state)
-        counts = None
-        for outcome in outcomes:
-            if outcome.counts is not None:
-                counts = outcome.counts if counts is None else counts + outcome.counts
-        if counts is None:
-            counts = np.zeros(TOTALS + PER_PATH * len(legend.paths), np.int64)
-        entry = Entry(
-            self._station.ledger, legend.paths, counts, after.position - state.position, chunks_of(outcomes, legend)
+        outcomes, state = self.trigger.admit(self._judged, state, clock)
+        return (
+            outcomes,
+            chunks_of(outcomes, legend),
+            state,
+            encode(Result(legend, outcomes).kept, form) if form else None,
         )
-        return entry, encode(Result(legend, outcomes).kept, form) if form else None
+
+
+def advance(ledger: Ledger, epoch: int, trigger: Trigger, outcomes: list[Outcome], state: State) -> None:
+    """Make a state the trigger's own, unless a failed commit has taken back the one it came from."""
+    if ledger.epoch != epoch:
+        raise Unavailable("an earlier request could not be stored, so neither was this; retry it")
+    ledger.advance(*trigger.settle(outcomes, state), trigger.thresholds_in(state))
+
+
+def entry_of(ledger: Ledger, trigger: Trigger, outcomes: list[Outcome], chunks: list[Chunk]) -> Entry:
+    paths, counts = trigger.program.legend.paths, None
+    for outcome in outcomes:
+        if outcome.counts is not None:
+            counts = outcome.counts if counts is None else counts + outcome.counts
+    return Entry(
+        ledger, paths, np.zeros(TOTALS + PER_PATH * len(paths), np.int64) if counts is None else counts, chunks
+    )

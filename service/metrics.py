@@ -14,6 +14,10 @@ _PER_PATH = {
     "kept": "Events that a path kept.",
     "pure": "Events that only this path kept.",
     "unknown": "Events that a path could not decide.",
+    "suppressed": "Events that a path's cooldown held back.",
+    "evicted": "Entities that a full cooldown forgot early.",
+    "would_keep": "Events that a shadow path would have kept.",
+    "would_add": "Events that a shadow path would have kept, and no other path did.",
 }
 
 
@@ -32,7 +36,8 @@ class _Counts(Collector):
             family = CounterMetricFamily(f"eventsieve_path_{count}", meaning, labels=["trigger", "path"])
             for trigger, report in reports.items():
                 for path, counts in report["paths"].items():
-                    family.add_metric([trigger, path], counts[count])
+                    if count in counts:
+                        family.add_metric([trigger, path], counts[count])
             yield family
         yield GaugeMetricFamily(
             "eventsieve_store_up", "Whether the last commit succeeded.", not self._engine.journal.fault

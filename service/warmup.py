@@ -38,4 +38,7 @@ def warm_up() -> None:
     Batch.of(flat.to_batches()[0]).take(np.arange(2))
     _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
     models["line"].score(flat)
+    lists = pa.table({"x": pa.ListArray.from_arrays(wrap(np.arange(5, dtype=np.int32)), wrap(values))})
+    nested = {"when": "x[0] > 0 and sum(x[x > 0]) > 0 and not any(first(x) > 0)", "max_rate": "1/s"}
+    Trigger({"paths": {"nested": nested}}).run(lists)
     nesting_depth(np.frombuffer(b"{}", np.uint8))

@@ -1,3 +1,4 @@
+import itertools
 import operator
 import random
 
@@ -88,6 +89,49 @@ def test_random_conditions_agree_with_plain_python():
         ('kind == "mu"', {"kind": pa.array(["mu", "e", None]).dictionary_encode()}, [True, False, None]),
         ('"mu" != kind', {"kind": pa.array(["mu", "e"], pa.string_view())}, [False, True]),
         ('x == "a" or x > 1 or x', {"x": pa.nulls(1)}, [None]),
+        (
+            "x in [1, 2**53 + 1] and s not in ('a', 'b')",
+            {"x": [2**53, 2**53 + 1, 1, None], "s": ["c", "c", "a", "c"]},
+            [False, True, False, None],
+        ),
+        ("x & 6 == 2 and bit(x, 0) and x >> 1 | 4 == 5", {"x": [3.0, 7.0, 2.0, 3.5]}, [True, False, False, None]),
+        ("(x > 1) & ~(x > 2)", {"x": [1, 2, 3]}, [False, True, False]),
+        (
+            "fill(x, 5) > 4 and not is_missing(s)",
+            {"x": [None, 1.0, np.nan], "s": ["a", "a", None]},
+            [True, False, False],
+        ),
+        ("fill(s, 'b') == 'b'", {"s": ["a", None]}, [False, True]),
+        ("abs(hypot(x, 4) - sqrt(25)) < 1e-9 and max(x, 0) < pi", {"x": [3, 2]}, [True, False]),
+        ("t >= '2026-01-02'", {"t": pa.array([1767311999, 1767312000], pa.timestamp("s"))}, [False, True]),
+        (
+            "time(t) - time('2026-01-01') > duration('12h')",
+            {"t": ["2026-01-01T13:00Z", "2026-01-01T13:00+02:00", "?"]},
+            [True, False, None],
+        ),
+        ("s.a.b > 1", {"s": [{"a": {"b": 2}}, {"a": {"b": 1}}, {"a": None}, None]}, [True, False, None, None]),
+        (
+            "m['k'] > 1",
+            {"m": pa.array([[("k", 2)], [("j", 2)], None], pa.map_(pa.string(), pa.int8()))},
+            [True, False, False],
+        ),
+        ("'a' in tags", {"tags": [["b", "a"], [None], None]}, [True, False, False]),
+        ("max(ids) == 2**53 + 1", {"ids": [[2**53 + 1, None], [2**53], []]}, [True, False, False]),
+        ("not x[1] > 0", {"x": [[1, 1], [1], None]}, [False, True, True]),
+        ("sum(x[x > 0]) > 0", {"x": [[1.0, np.nan], [1.0, None]]}, [None, True]),
+        ("any(x > 0)", {"x": [[1.0, np.nan], [0.0, np.nan], []]}, [True, None, False]),
+        (
+            "count(x > y) == 1",
+            {"x": pa.array([[1, 3], None, [3, 3]], pa.list_(pa.int8(), 2)), "y": [2, 2, 2]},
+            [True, False, False],
+        ),
+        (
+            "j[j.pt > 1][0].tag and count(j) == 2",
+            {"j": [[{"pt": 1, "tag": False}, {"pt": 2, "tag": True}], [], None]},
+            [True, False, False],
+        ),
+        ("sum(x * 2) == 0 and count(x[x.pt > 1]) == 0 and not x[0].pt > 1", {"x": pa.nulls(1)}, [True]),
+        ("sum(a[b > 0] + b) > 1", {"a": [[1], [1, 2], [], [3]], "b": [[1], [1], [1], [-1]]}, [True, None, None, None]),
         ("flag == true", {"flag": [True, False]}, [True, False]),
         ("x > 1  # a comment\n and x < 3", {"x": [2, 3]}, [True, False]),
     ],
@@ -102,7 +146,10 @@ def test_comparisons_mean_what_they_say(when, columns, expected):
         ("__import__('os').system('true')", "is not allowed"),
         ("x.__class__ > 1", "is not allowed"),
         ("[y for y in x]", "is not allowed"),
-        ("(x > 1) & (x < 2)", "write `and`"),
+        ("x > 1 & x < 2", "write `and`"),
+        ("x[1:] > 1", "is not allowed"),
+        ("sqr(x) > 1", 'character 1 .* did you mean "sqrt"'),
+        ("x.real.upper() > 1", "is not allowed"),
         ("x > 9**9**9**9", "no finite value"),
         ("x > 1 / 0", "no finite value"),
         ("-" * 5000 + "x > 1", "nested"),
@@ -116,6 +163,58 @@ def test_comparisons_mean_what_they_say(when, columns, expected):
 def test_what_is_not_the_language_is_refused_before_any_event(when, cause):
     with pytest.raises(es.SieveError, match=f'path "p": .*{cause}'):
         es.Trigger({"paths": {"p": {"when": when}}})
+
+
+LISTS = {
+    "count(a) >= 2": lambda a, b: len(a) >= 2,
+    "count(a > 0) == 1": lambda a, b: sum(x > 0 for x in a) == 1,
+    "sum(a[a > 0] * 2) > 3": lambda a, b: sum(2 * x for x in a if x > 0) > 3,
+    "mean(a) > 0.5": lambda a, b: bool(a) and sum(a) / len(a) > 0.5,
+    "max(a) < 2": lambda a, b: bool(a) and max(a) < 2,
+    "min(abs(a - 1)) == 0": lambda a, b: 1 in a,
+    "all(a >= 0)": lambda a, b: all(x >= 0 for x in a),
+    "all(not a < 0 or a < -1)": lambda a, b: all(x != -1 for x in a),
+    "b[-1] > b[0]": lambda a, b: bool(b) and None not in (b[0], b[-1]) and b[-1] > b[0],
+    "a[a != 0][1] > 0": lambda a, b: len(kept := [x for x in a if x]) > 1 and kept[1] > 0,
+    "any(first(a) == -second(a) and first(a) > 0)": lambda a, b: any(
+        x == -y > 0 for x, y in itertools.combinations(a, 2)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.large_list(pa.int64()), pa.list_view(pa.int8())])
+def test_lists_agree_with_plain_python(kind):
+    draw = random.Random(0)
+    lists = [
+        None if draw.random() < 0.1 else draw.choices([-2, -1, 0, 1, 2, None], k=draw.randrange(5)) for _ in range(303)
+    ]
+    columns, lists = {"a": pa.array(lists, kind)[3:], "b": pa.array(lists, kind)[3:], "n": range(300)}, lists[3:]
+    for when, twin in LISTS.items():
+        expected = [twin([x for x in each or [] if x is not None], each) for each in lists]
+        assert truth(when, columns) == expected, when
+        some = [(n % 20 == 0 and passes) or (n % 30 == 0 and not passes) for n, passes in enumerate(expected)]
+        assert truth("n % 20 == 0 and d or n % 30 == 0 and not d", columns, define={"d": when}) == some, when
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [
+        ("a > 1", "`a > 1` is a list; make one value"),
+        ("sum(x) > 1", "`x` is not a list"),
+        ("s.magpfs > 1", 'no field "magpfs"; did you mean "magpsf"'),
+        ("s > 1", "has fields or keys"),
+        ("x.y > 1", 'has no field "y"'),
+    ],
+)
+def test_what_does_not_fit_the_columns_is_named(when, cause):
+    with pytest.raises(es.SieveError, match=cause):
+        truth(when, {"a": [[1, 2]], "x": [1], "s": [{"magpsf": 1}]})
+
+
+def test_lists_of_different_lengths_are_an_error_of_that_event_alone():
+    result = es.Trigger({"paths": {"p": {"when": "any(a > b)"}}}).run({"a": [[2], [2, 2]], "b": [[1], [1]]})
+    assert result.kept["a"].to_pylist() == [[2]]
+    assert "lists that differ in length" in result.errors["sieve_error"][0].as_py()
 
 
 def test_an_unknown_column_suggests_the_near_name():

@@ -239,6 +239,21 @@ def test_one_bad_value_sends_only_its_event_to_the_error_stream(kind, bad):
     assert result.kept["n"].to_pylist() == [n for n, row in enumerate(expected) if (row["score"] or 0) >= 0.8]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_feature_may_be_an_expression(kind):
+    points, labels = blobs(dims=3)
+    nested = pa.table({"jets": points[:, :2].tolist(), "s": [{"x": x} for x in np.exp(points[:, 2])], "y": labels})
+    model = es.train(nested, kind=kind, label="y", features=["jets[0]", "jets[-1]", "log(s.x)"])
+    model, expected = es.Model.from_bytes(model.to_bytes()), scores(train(points, labels, kind=kind), table_of(points))
+    np.testing.assert_allclose(scores(model, nested), expected, atol=1e-9)
+    kept = (
+        es.Trigger({"models": {"m": "m"}, "paths": {"p": {"when": "y == 1 and m.score > 0.75"}}}, {"m": model})
+        .run(nested)
+        .kept
+    )
+    np.testing.assert_allclose(kept["sieve_m_score"], expected[(labels == 1) & (expected > 0.75)], atol=1e-9)
+
+
 def test_default_features_leave_out_what_the_card_says():
     table = table_of(*blobs(dims=2))
     for column in ("EventId", "run", "sieve_weight", "extra"):

@@ -13,7 +13,6 @@ import httpx
 import numpy as np
 import pyarrow as pa
 import pytest
-from eventsieve.filters.admit import State
 from eventsieve.filters.counts import Counts
 from eventsieve.service.store.database import Database
 from eventsieve.service.store.ledger import Ledger
@@ -116,7 +115,8 @@ if sys.platform == "linux":
 
     def test_a_failing_disk_refuses_requests_and_recovers(tmp_path):
         with Server(tmp_path) as server:
-            server.client.activate("t", TENTH)
+            cooling = TENTH["paths"]["tenth"] | {"once_per": {"key": "event", "within": "1d"}}
+            server.client.activate("t", {"paths": {"tenth": cooling}})  # A refused request must start no cooldown.
             server.post("t", body(0)).raise_for_status()
             limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
             refused = server.post("t", body(1))
@@ -129,6 +129,35 @@ if sys.platform == "linux":
             assert server.http.get("/readyz").status_code == 200
             assert server.client.read("t")["event"].to_pylist() == list(range(0, 2000, 10))
             assert server.client.rates("t")["seen"] == 2000
+
+
+def test_thresholds_and_cooldowns_survive_a_kill(tmp_path):
+    best = {"rank": "x", "keep": "1%"}
+    menu = {
+        "id": "n",
+        "time": "n",
+        "paths": {"best": best, "once": {"once_per": {"key": "card", "within": "1h", "capacity": 450}}},
+    }
+    random = np.random.default_rng(0)
+    table = pa.table(
+        {"n": np.arange(8000), "x": random.random(8000), "card": random.integers(500, size=8000).astype(str)}
+    )
+    offline = es.Trigger(menu)
+    for part in table.to_batches(4000):
+        with Server(tmp_path) as server:
+            server.client.activate("t", menu)
+            assert server.client.rates("t")["paths"]["best"]["threshold"] == offline.thresholds["best"]
+            after = server.client.rates("t")["kept"]
+            server.client.send("t", part)
+            assert (
+                server.client.read("t", after=after).drop_columns(["sieve_seq", "sieve_time"]) == offline.run(part).kept
+            )
+            history, once = server.client.thresholds("t"), server.client.rates("t")["paths"]["once"]
+            server.process.kill()
+    assert len(history) >= 2
+    assert history[-1]["thresholds"] == offline.thresholds
+    assert once["kept"] + once["suppressed"] == 8000
+    assert once["evicted"] > 0
 
 
 def test_a_folder_from_a_newer_release_is_refused(tmp_path):
@@ -145,7 +174,7 @@ def test_history_thins_with_age_and_windows_stay_exact(tmp_path):
         connection.execute("BEGIN")
         for now in range(start, 3 * 86400, 10):  # One event every ten seconds.
             ledger.counts.add((), np.array([1, 0, 0]))
-            for statement in ledger.record(Counts.of(ledger.counts.report()), State(), now):
+            for statement in ledger.record(Counts.of(ledger.counts.report()), now):
                 connection.execute(*statement)
         assert connection.execute("SELECT count(*) FROM counts").fetchone()[0] < 3500
         for window in (60, 3000, 7200, 2.5 * 86400):

@@ -153,7 +153,7 @@ def test_no_events_give_zero_counts_and_the_same_columns():
     result = trigger.run(events(0))
     assert (result.counts["seen"], result.counts["reduction"]) == (0, None)
     assert result.kept.schema == trigger.run(events(100)).kept.schema
-    assert result.errors.column_names == ["n", "x", "sieve_error"]
+    assert result.errors.column_names == ["n", "x", "sieve_error", "sieve_replay"]
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])

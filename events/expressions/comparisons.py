@@ -2,16 +2,17 @@
 
 import ast
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import strings
 from ..jit import Array, kernel
 from ..simd import LANES, load, splat, store, where_below, where_number
-from .nodes import FALSE, TRUE, UNKNOWN, Frame, Kind, Literal, Node, Rows, Values
+from .nodes import Node
+from .values import FALSE, TRUE, UNKNOWN, Frame, Kind, Rows, Values, aligned, either
 
 LESS, EQUAL, GREATER = 1, 2, 4
 OUTCOMES: dict[type, int] = {
@@ -47,12 +48,8 @@ def _against(values: Array, outcomes: int, bound: float, truth: Array) -> None:
         truth[i] = less if x < bound else greater if x > bound else equal if x == bound else UNKNOWN
 
 
-def _truth(holds: Array, *missing: Array | None) -> Values:
-    truth = holds.view(np.uint8) * np.uint8(TRUE)
-    for mask in missing:
-        if mask is not None:
-            truth[mask] = UNKNOWN
-    return Values(truth)
+def _truth(holds: Array, unknown: Array | None, absent: Array | None = None, offsets: Array | None = None) -> Values:
+    return Values(holds.view(np.uint8) * np.uint8(TRUE), offsets=offsets).spoiled(unknown, absent)
 
 
 class AgainstNumber(Node):
@@ -61,15 +58,18 @@ class AgainstNumber(Node):
     kind = Kind.TRUTH
 
     def __init__(self, operand: Node, outcomes: int, bound: float) -> None:
-        self.operands, self._outcomes = (operand,), outcomes
+        self.over(operand)
+        self._outcomes = outcomes
         with np.errstate(over="ignore"):
             self._bound = float(np.float32(bound) if operand.single else bound)
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        values = self.operands[0].evaluate(frame, rows).data
+        values, _, absent, offsets = self.operands[0].evaluate(frame, rows)
         truth = np.empty(len(values), np.uint8)
         _against(values, self._outcomes, self._bound, truth)
-        return Values(truth)
+        if absent is not None:
+            truth *= ~absent
+        return Values(truth, None, absent, offsets)
 
 
 class AgainstInteger(Node):
@@ -78,51 +78,51 @@ class AgainstInteger(Node):
     kind = Kind.TRUTH
 
     def __init__(self, operand: Node, outcomes: int, bound: float) -> None:
-        self.operands, self._bound = (operand,), math.floor(bound)
+        self.over(operand)
+        self._bound = math.floor(bound)
         if self._bound != bound:  # No integer equals it, and its floor counts as less.
             outcomes = (LESS | EQUAL if outcomes & LESS else 0) | (outcomes & GREATER)
         self._outcomes = outcomes
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        data, missing = self.operands[0].evaluate(frame, rows)
+        data, *rest = self.operands[0].evaluate(frame, rows)
         if self._outcomes not in _NAMES:
-            return _truth(np.full(len(data), self._outcomes != FALSE), missing)
-        return _truth(getattr(np, _NAMES[self._outcomes])(data, self._bound), missing)
+            return _truth(np.full(len(data), self._outcomes != FALSE), *rest)
+        return _truth(getattr(np, _NAMES[self._outcomes])(data, self._bound), *rest)
 
 
 class Between(Node):
-    """Two numbers, neither a literal."""
+    """Two texts, or two numbers of which neither is a literal."""
 
     kind = Kind.TRUTH
 
     def __init__(self, left: Node, outcomes: int, right: Node) -> None:
-        self.operands, self._compare = (left, right), getattr(np, _NAMES[outcomes])
-        self._mixed = left.kind is not right.kind
+        self.over(left, right)
+        self._function, self._mixed = _NAMES[outcomes], left.kind is not right.kind
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        sides = [operand.evaluate(frame, rows) for operand in self.operands]
-        missing = [np.isnan(data) if data.dtype.kind == "f" else mask for data, mask in sides]
-        left, right = sides[0].data, sides[1].data
-        holds = self._compare(left, right)
+        sides, absent, offsets = aligned([operand.evaluate(frame, rows) for operand in self.operands])
+        left, right, unknown = sides[0].data, sides[1].data, either(sides[0].unknown(), sides[1].unknown())
+        if self.operands[0].kind is Kind.TEXT:
+            holds = pc.call_function(self._function, [left, right])
+            return _truth(np.asarray(pc.and_kleene(holds, holds.is_valid())), unknown, absent, offsets)
+        compare = getattr(np, self._function)
+        holds = compare(left, right)
         if self._mixed:  # NumPy rounds the integer to a float, which can only mislead where they then are equal.
             close = np.flatnonzero((left == right) & (np.abs(left.astype(float)) >= 2**53))
-            holds[close] = self._compare(left[close].astype(object), right[close].astype(object))
-        return _truth(holds, *missing)
+            holds[close] = compare(left[close].astype(object), right[close].astype(object))
+        return _truth(holds, unknown, absent, offsets)
 
 
-class BetweenTexts(Node):
-    kind = Kind.TRUTH
-
-    def __init__(self, left: Node, outcomes: int, right: Node) -> None:
-        self.operands, self._function = (left, right), _NAMES[outcomes]
-
-    def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        holds = pc.call_function(self._function, [self._side(operand, frame, rows) for operand in self.operands])
-        return _truth(np.asarray(pc.and_kleene(holds, holds.is_valid())), np.asarray(holds.is_null()))
-
-    @staticmethod
-    def _side(operand: Node, frame: Frame, rows: Rows) -> Any:
-        if isinstance(operand, Literal):
-            return strings([str(operand.value)])[0]
-        texts = operand.evaluate(frame, rows).data
-        return texts.cast(pa.string()) if pa.types.is_null(texts.type) else texts
+def membership(choices: Sequence[Any], single: bool) -> Callable[[Values], Values]:
+    """The test of whether values are among some literals, which are all text or all numbers."""
+    if isinstance(choices[0], str):
+        texts = strings(choices)
+        return lambda values: _truth(np.asarray(pc.is_in(values.data, texts.cast(values.data.type))), values.unknown())
+    with np.errstate(over="ignore"):
+        sets = {"f": np.array(choices, np.float32 if single else np.float64).astype(np.float64)}
+    for letter, limits in [("i", np.iinfo(np.int64)), ("u", np.iinfo(np.uint64))]:
+        sets[letter] = np.array(
+            [int(x) for x in choices if x == int(x) and limits.min <= x <= limits.max], limits.dtype
+        )
+    return lambda values: _truth(np.isin(values.data, sets[values.data.dtype.kind]), values.unknown())

@@ -1,78 +1,27 @@
 """The nodes of an expression bound to a layout. Each computes its values for some rows of a batch."""
 
-import enum
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ..arrays import plain, wrap
-from ..batch import Batch
-from ..columns import Numbers
+from ..arrays import strings, wrap
 from ..jit import Array
-from ..layout import Layout
-from ..slots import EVERY_ROW, UINT64, load_floats, load_words
-
-# Truth values in this order make `and` a minimum, `or` a maximum and `not` a reflection.
-FALSE, UNKNOWN, TRUE = 0, 1, 2
-
-#: Ascending row numbers, at least one; None for the whole batch.
-Rows = Array | None
-
-
-class Kind(enum.Enum):
-    TRUTH = "a condition"  # uint8
-    FLOAT = "a number"  # float64, with NaN for unknown; it holds integers of up to 32 bits exactly
-    INTEGER = "an integer"  # int64 or uint64
-    TEXT = "text"  # an Arrow array
-
-
-class Values(NamedTuple):
-    data: Any
-    #: The nulls of an INTEGER.
-    missing: Array | None = None
-
-
-class Frame:
-    """A batch under evaluation, and what has been computed for it so far."""
-
-    __slots__ = ("batch", "memory")
-
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.memory: dict[object, Any] = {}
-
-    def count(self, rows: Rows) -> int:
-        return self.batch.rows if rows is None else len(rows)
-
-    def once(self, key: object, rows: Rows, compute: Callable[["Frame", Rows], Array]) -> Array:
-        """The result of `compute`, which runs only on the rows that have not been asked for before."""
-        values, done = self.memory.get(key, (None, None))
-        if values is None:
-            fresh = compute(self, rows)
-            self.memory[key] = fresh, rows
-            return fresh
-        if done is None:
-            return values if rows is None else values.take(rows, 0)  # type: ignore[no-any-return]
-        if done is rows:
-            return values  # type: ignore[no-any-return]
-        if done.dtype != bool:  # So far the values of some rows: spread them over the batch.
-            some, values = values, np.empty((self.batch.rows, *values.shape[1:]), values.dtype)
-            values[done] = some
-            done = np.bincount(done, minlength=self.batch.rows).astype(bool)
-            self.memory[key] = values, done
-        todo = np.flatnonzero(~done) if rows is None else rows[~done[rows]]
-        if len(todo):
-            values[todo] = compute(self, todo)
-            done[todo] = True
-        return values if rows is None else values.take(rows, 0)  # type: ignore[no-any-return]
+from .values import FALSE, TRUE, UNKNOWN, Frame, Kind, Rows, Values, aligned, either, owners, uneven
 
 
 class Node:
     kind: Kind
     operands: Sequence["Node"] = ()
-    #: Whether its values are float32, which a literal beside it is then rounded to.
-    single = False
+    is_list = False
+    #: Whether its values are float32, which a literal beside it is then rounded to, or times, which text may name.
+    single = is_time = False
+    #: A column of nothing but nulls does not say what it holds, nor whether in lists, so it fits wherever it stands.
+    vague = maybe_list = False
+    #: Whether it is worth sparing every event that does not need it, as a model is.
+    costly = False
     #: Why it can be unknown when its operands are known.
     fault = ""
 
@@ -80,17 +29,30 @@ class Node:
         """Its values. The caller must not write to them."""
         raise NotImplementedError
 
+    def over(self, *operands: "Node") -> None:
+        """Become a function of these, element by element."""
+        self.operands, self.is_list = operands, any(operand.is_list for operand in operands)
+        self.costly = any(operand.costly for operand in operands)
+        self.maybe_list = any(operand.maybe_list for operand in operands)
+
+    def like(self, other: "Node") -> None:
+        """Hold values of the same sort as another."""
+        self.kind, self.single, self.is_time, self.vague = other.kind, other.single, other.is_time, other.vague
+
     def unknown(self, frame: Frame, rows: Rows) -> Array:
-        data, missing = self.evaluate(frame, rows)
-        if self.kind is Kind.TEXT:
-            return np.asarray(data.is_null())
-        if self.kind is Kind.INTEGER:
-            return np.zeros(len(data), bool) if missing is None else missing
-        return np.asarray(data == UNKNOWN if self.kind is Kind.TRUTH else np.isnan(data))
+        """The events for which it, or an element of it, is there but unknown."""
+        values = self.evaluate(frame, rows)
+        unknown = values.unknown() if values.absent is None else values.unknown() & ~values.absent
+        if values.offsets is None:
+            return unknown
+        return np.bincount(owners(values.offsets)[unknown], minlength=len(values.offsets) - 1) > 0
 
     def causes(self, frame: Frame, rows: Array) -> Array:
         """For rows where it is unknown, the reason in words."""
         causes, open_ = np.full(len(rows), self.fault, object), np.arange(len(rows))
+        lists = [operand.evaluate(frame, rows) for operand in self.operands if operand.is_list]
+        if (differing := uneven(lists)) is not None:
+            causes[differing], open_ = "it combines lists that differ in length", open_[~differing]
         for operand in self.operands:
             blamed = operand.unknown(frame, rows[open_]) if len(open_) else open_
             if blamed.any():
@@ -105,46 +67,12 @@ class Literal(Node):
         self.kind = Kind.TEXT if isinstance(value, str) else Kind.TRUTH if isinstance(value, bool) else Kind.FLOAT
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        count = frame.count(rows)
+        if isinstance(self.value, str):
+            return Values(strings([self.value]).take(wrap(np.zeros(count, np.int64))))
         if self.kind is Kind.TRUTH:
-            return Values(np.full(frame.count(rows), TRUE if self.value else FALSE, np.uint8))
-        return Values(np.full(frame.count(rows), float(self.value)))
-
-    def unknown(self, frame: Frame, rows: Rows) -> Array:
-        return np.zeros(frame.count(rows), bool)
-
-
-class NumberColumn(Node):
-    def __init__(self, layout: Layout, name: str, kind: Kind, single: bool = False) -> None:
-        self._numbers = Numbers(layout, [name])
-        self.kind, self.single = kind, single
-        self.fault = f'column "{name}" is null or NaN'
-
-    def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        if self not in frame.memory:
-            frame.memory[self] = self._numbers.slots(frame.batch)
-        slot, count, listed = frame.memory[self][0][0], frame.count(rows), EVERY_ROW if rows is None else rows
-        if self.kind is Kind.FLOAT:
-            floats = np.empty(count)
-            load_floats(slot, listed, 0, 0.0, 0.0, floats)
-            return Values(floats)
-        words, missing = np.empty(count, np.int64), np.empty(count, bool)
-        nullable = load_words(slot, listed, words, missing)
-        return Values(
-            words.view(np.uint64) if self._numbers.codes[0] == UINT64 else words, missing if nullable else None
-        )
-
-
-class TextColumn(Node):
-    kind = Kind.TEXT
-
-    def __init__(self, layout: Layout, name: str) -> None:
-        self._position = layout.position(name)
-        self.fault = f'column "{name}" is null'
-
-    def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        if self not in frame.memory:
-            frame.memory[self] = plain(frame.batch.arrow.column(self._position))
-        return Values(frame.memory[self] if rows is None else frame.memory[self].take(wrap(rows)))
+            return Values(np.full(count, TRUE if self.value else FALSE, np.uint8))
+        return Values(np.full(count, float(self.value)))
 
 
 class AsFloat(Node):
@@ -153,40 +81,73 @@ class AsFloat(Node):
     kind = Kind.FLOAT
 
     def __init__(self, operand: Node) -> None:
-        self.operands = (operand,)
+        self.over(operand)
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        data, missing = self.operands[0].evaluate(frame, rows)
+        data, missing, absent, offsets = self.operands[0].evaluate(frame, rows)
         if self.operands[0].kind is Kind.TRUTH:
-            return Values(np.array([0, np.nan, 1]).take(data))
-        return Values(data.astype(np.float64) if missing is None else np.where(missing, np.nan, data))
+            return Values(np.array([0, np.nan, 1]).take(data), offsets=offsets).spoiled(None, absent)
+        return Values(
+            data.astype(np.float64) if missing is None else np.where(missing, np.nan, data), None, absent, offsets
+        )
 
 
 class Arithmetic(Node):
     kind = Kind.FLOAT
 
     def __init__(self, function: np.ufunc, operands: Sequence[Node], text: str) -> None:
-        self._function, self.operands = function, operands
+        self.over(*operands)
+        self._function = function
+        self._varying = [operand for operand in operands if not isinstance(operand, Literal)]
         self.single = function in (np.negative, np.positive, np.absolute) and operands[0].single
         self.fault = f"{text} is not a number"
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        args = [float(x.value) if isinstance(x, Literal) else x.evaluate(frame, rows).data for x in self.operands]
+        values, absent, offsets = aligned([operand.evaluate(frame, rows) for operand in self._varying])
+        varying = iter(values)
+        args = [float(x.value) if isinstance(x, Literal) else next(varying).data for x in self.operands]
         with np.errstate(all="ignore"):
             result = self._function(*args)
-        if self._function is np.power:  # IEEE makes 1 of NaN ** 0 and of 1 ** NaN.
+        if self._function in (np.power, np.hypot):  # IEEE makes numbers of NaN ** 0, 1 ** NaN and hypot(inf, NaN).
             result[np.isnan(args[0]) | np.isnan(args[1])] = np.nan
-        return Values(result)
+        return Values(result, None, absent, offsets)
+
+
+class Bitwise(Node):
+    """On whole numbers of any type, as 64 bits without a sign."""
+
+    kind = Kind.INTEGER
+
+    def __init__(self, function: np.ufunc, operands: Sequence[Node], text: str) -> None:
+        self.over(*operands)
+        self._function, self.fault = function, f"{text} needs whole numbers"
+
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        sides = [
+            Values(np.full(frame.count(rows), int(x.value) % 2**64, np.uint64))
+            if isinstance(x, Literal)
+            else x.evaluate(frame, rows)
+            for x in self.operands
+        ]
+        values, absent, offsets = aligned(sides)
+        words, missing = [], None
+        for data, nulls, _, _ in values:
+            with np.errstate(invalid="ignore"):
+                whole = data.astype(np.int64) if data.dtype.kind == "f" else data
+            words.append(whole.view(np.uint64))
+            missing = either(missing, whole != data if data.dtype.kind == "f" else nulls)
+        return Values(self._function(*words), missing, absent, offsets)
 
 
 class Not(Node):
     kind = Kind.TRUTH
 
     def __init__(self, operand: Node) -> None:
-        self.operands = (operand,)
+        self.over(operand)
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        return Values(TRUE - self.operands[0].evaluate(frame, rows).data)
+        data, _, absent, offsets = self.operands[0].evaluate(frame, rows)
+        return Values(TRUE - data, offsets=offsets).spoiled(None, absent if self.is_list else None)
 
 
 class Junction(Node):
@@ -195,17 +156,24 @@ class Junction(Node):
     kind = Kind.TRUTH
 
     def __init__(self, operands: Sequence[Node], every: bool) -> None:
-        self.operands = operands
+        self.over(*operands)
         self._settled = FALSE if every else TRUE
         self._combine: np.ufunc = np.minimum if every else np.maximum
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        if self.is_list:
+            values, absent, offsets = aligned([operand.evaluate(frame, rows) for operand in self.operands])
+            truth = values[0].data
+            for each in values[1:]:
+                truth = self._combine(truth, each.data)
+            return Values(truth, None, None if absent is None else absent & (truth == FALSE), offsets)
         truth = self.operands[0].evaluate(frame, rows).data.copy()
         for operand in self.operands[1:]:
             (open_,) = (truth != self._settled).nonzero()
             if not len(open_):
                 break
-            if len(open_) == len(truth):
+            # Picking out rows costs more than a plain cut does, so it is only done where it spares something.
+            if len(open_) == len(truth) or (8 * len(open_) > len(truth) and not operand.costly):
                 self._combine(truth, operand.evaluate(frame, rows).data, out=truth)
             else:
                 more = operand.evaluate(frame, open_ if rows is None else rows[open_]).data
@@ -214,10 +182,65 @@ class Junction(Node):
 
 
 class Shared(Node):
-    """A definition: computed at most once for an event, however many expressions use it."""
+    """Computed at most once for an event, however many expressions use it."""
 
     def __init__(self, operand: Node) -> None:
-        self.operands, self.kind, self.single = (operand,), operand.kind, operand.single
+        self.over(operand)
+        self.like(operand)
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        return Values(frame.once(self, rows, lambda frame, rows: self.operands[0].evaluate(frame, rows).data))
+        return frame.once(self, rows, self.operands[0].evaluate)
+
+
+class IsMissing(Node):
+    kind = Kind.TRUTH
+
+    def __init__(self, operand: Node) -> None:
+        self.over(operand)
+
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        values = self.operands[0].evaluate(frame, rows)
+        gone: Any = either(values.unknown(), values.absent)
+        return Values(gone.view(np.uint8) * np.uint8(TRUE), offsets=values.offsets)
+
+
+class Known(Node):
+    """True where a value is there; unknown where it is unknown or infinite, and false where it is absent."""
+
+    kind = Kind.TRUTH
+
+    def __init__(self, operand: Node, fault: str) -> None:
+        self.over(operand)
+        self.fault = fault
+
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        values = self.operands[0].evaluate(frame, rows)
+        unknown = ~np.isfinite(values.data) if self.operands[0].kind is Kind.FLOAT else values.unknown()
+        return Values(np.where(unknown, np.uint8(UNKNOWN), np.uint8(TRUE))).spoiled(None, values.absent)
+
+
+class Fill(Node):
+    def __init__(self, operand: Node, filler: Node) -> None:
+        self.over(operand, filler)
+        self.like(operand)
+
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        (values, filler), _, offsets = aligned([operand.evaluate(frame, rows) for operand in self.operands])
+        gone: Any = either(values.unknown(), values.absent)
+        missing, absent = (None if mask is None else mask & gone for mask in (filler.missing, filler.absent))
+        if self.kind is Kind.TEXT:
+            texts = pc.if_else(gone, filler.data.cast(pa.large_string()), values.data.cast(pa.large_string()))
+            return Values(texts, None, absent, offsets)
+        return Values(np.where(gone, filler.data.astype(values.data.dtype), values.data), missing, absent, offsets)
+
+
+class Mapped(Node):
+    """A function of one operand's values, element by element."""
+
+    def __init__(self, operand: Node, kind: Kind, function: Callable[[Values], Values], fault: str = "") -> None:
+        self.over(operand)
+        self.kind, self._function, self.fault = kind, function, fault
+
+    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+        values = self.operands[0].evaluate(frame, rows)
+        return self._function(values)._replace(offsets=values.offsets).spoiled(None, values.absent)

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 
 from ...events import sources
+from ...filters.counts import PATH_NAMES
 
 out = Console(markup=False, highlight=False, emoji=False)
 status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -37,13 +38,18 @@ def summary(counts: Mapping[str, Any]) -> str:
     return f"{seen:,} seen, {kept:,} kept{reduction}, {counts['errors']:,} errors"
 
 
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+
+
 def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
-    counts = ("passed", "kept", "pure", "unknown")
+    columns = (*PATH_NAMES, "threshold")
+    counts = [name for name in columns if any(row.get(name) is not None for row in rates["paths"].values())]
     table = Table("path", *(Column(heading, justify="right") for heading in (*counts, "kept/s")), min_width=72)
     table.title = (
         f"{name}, over {rates['seconds']:,.0f} s: {rates['seen_hz']:,.1f}/s in, {rates['kept_hz']:,.1f}/s kept"
     )
     table.caption = summary(rates)
     for path, row in rates["paths"].items():
-        table.add_row(path, *(f"{row[count]:,}" for count in counts), f"{row['kept_hz']:,.1f}")
+        table.add_row(path, *(_number(row.get(count)) for count in counts), f"{row['kept_hz']:,.1f}")
     return table

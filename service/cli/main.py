@@ -20,6 +20,11 @@ MenuFile = Annotated[Path, Argument(exists=True, dir_okay=False, help="A menu, a
 Out = Annotated[
     Path | None, Option("--out", "-o", help="The file to write; its ending gives the format. Default: print.")
 ]
+Models = Annotated[list[str] | None, Option(help="NAME=FILE; repeat it. Default: NAME.sieve beside the menu.")]
+InputRate = Annotated[
+    float | None, Option("--rate", help="The events a second that the files stand for, if the menu has no time.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 TriggerName = Annotated[str, Argument(help="The trigger's name.")]
 Url = Annotated[str | None, Option(envvar="EVENTSIEVE_URL", help="The service. Default: http://127.0.0.1:8000.")]
 Token = Annotated[str | None, Option(envvar="EVENTSIEVE_TOKEN", help="The service's bearer token.")]
@@ -60,7 +65,7 @@ def train(
     kind: Annotated[str | None, Option(help="logistic (default) or knn.")] = None,
     positive: Annotated[str | None, Option(help="The class whose probability is the score.")] = None,
     features: Annotated[
-        list[str] | None, Option(help="A column to learn from; repeat it. Default: all numeric.")
+        list[str] | None, Option(help="A column or expression to learn from; repeat it. Default: all numeric.")
     ] = None,
     exclude: Annotated[list[str] | None, Option(help="A column to leave out; repeat it.")] = None,
     scale: Annotated[str | None, Option(help="standard (default) or none.")] = None,
@@ -103,14 +108,13 @@ def filter_(
     files: Files,
     out: Out = None,
     errors: Annotated[Path | None, Option(help="The file for undecided events. Default: beside the output.")] = None,
-    model: Annotated[
-        list[str] | None, Option(help="NAME=FILE; repeat it. Default: NAME.sieve beside the menu.")
-    ] = None,
+    model: Models = None,
+    rate: InputRate = None,
 ) -> None:
     """Run a menu on files and write the kept events, with no service."""
     from . import offline
 
-    offline.filter_files(menu, files, out, errors, model or [])
+    offline.filter_files(menu, files, out, errors, model or [], rate)
 
 
 @app.command()
@@ -118,15 +122,15 @@ def activate(trigger: TriggerName, menu: MenuFile, url: Url = None, token: Token
     """Give a trigger on the service its menu."""
     from . import remote
 
-    remote.activate(remote.Client(url, token), trigger, menu)
+    remote.show(remote.Client(url, token).activate(trigger, menu))
 
 
 @app.command()
-def send(trigger: TriggerName, files: Files, url: Url = None, token: Token = None) -> None:
+def send(trigger: TriggerName, files: Files, rate: InputRate = None, url: Url = None, token: Token = None) -> None:
     """Send files to a trigger on the service."""
     from . import remote
 
-    remote.send(remote.Client(url, token), trigger, files)
+    remote.send(remote.Client(url, token), trigger, files, rate)
 
 
 @app.command()
@@ -154,7 +158,7 @@ def rates(
     trigger: TriggerName,
     window: Annotated[float | None, Option(help="Seconds to look back. Default: since creation.")] = None,
     watch: Annotated[bool, Option("--watch", help="Refresh every second.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
 ) -> None:
@@ -162,6 +166,87 @@ def rates(
     from . import remote
 
     remote.rates(remote.Client(url, token), trigger, window, watch, as_json)
+
+
+@app.command()
+def check(
+    menu: MenuFile,
+    sample: Annotated[Path | None, Argument(exists=True, dir_okay=False, help="Events to try it on.")] = None,
+    model: Models = None,
+) -> None:
+    """Validate a menu, with no service."""
+    from . import studies
+
+    studies.check(menu, sample, model or [])
+
+
+@app.command()
+def backtest(
+    menu: MenuFile,
+    files: Annotated[list[Path] | None, Argument(exists=True, dir_okay=False, help="The sample.")] = None,
+    trigger: Annotated[str | None, Option(help="Use this trigger's stored zero-bias sample instead of files.")] = None,
+    against: Annotated[Path | None, Option(exists=True, help="With files: a menu to compare with.")] = None,
+    path: Annotated[str | None, Option(help="Take the sample from the events that this path kept.")] = None,
+    rate: InputRate = None,
+    model: Models = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Predict what a menu would keep."""
+    if bool(files) == bool(trigger) or (trigger and against):
+        raise typer.BadParameter("give files, and perhaps --against; or --trigger, which compares with its active menu")
+    from . import studies
+
+    if trigger:
+        report = studies.Client(url, token).backtest(trigger, menu, path=path, input_rate=rate)
+    else:
+        report = studies.backtest_files(menu, files or [], against, path, rate, model or [])
+    studies.show_backtest(report, as_json)
+
+
+@app.command()
+def explain(
+    menu: Annotated[str, Argument(help="A menu's file, or the name of a trigger on the service.")],
+    file: Annotated[Path, Argument(exists=True, dir_okay=False)],
+    row: Annotated[int, Option(min=0, help="The event's row in the file, from 0.")] = 0,
+    model: Models = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Say why one event is kept or not."""
+    from . import studies
+
+    studies.explain(menu, file, row, model or [], url, token)
+
+
+@app.command()
+def replay(trigger: TriggerName, url: Url = None, token: Token = None) -> None:
+    """Put a trigger's error stream to its present menu."""
+    from . import remote
+
+    remote.show(remote.Client(url, token).replay(trigger))
+
+
+@app.command()
+def history(trigger: TriggerName, url: Url = None, token: Token = None) -> None:
+    """Print every menu that a trigger has had."""
+    from . import remote
+
+    remote.show(remote.Client(url, token).history(trigger))
+
+
+@app.command()
+def rollback(
+    trigger: TriggerName,
+    to: Annotated[int | None, Option(min=1, help="A version from the history. Default: the one before.")] = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Activate a past menu again."""
+    from . import remote
+
+    remote.show(remote.Client(url, token).rollback(trigger, to))
 
 
 def main() -> None:

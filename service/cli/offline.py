@@ -38,12 +38,19 @@ def score(model: str, files: list[Path], out: Path | None, url: str | None, toke
             add(batch)
 
 
-def filter_files(menu_file: Path, files: list[Path], out: Path | None, errors: Path | None, given: list[str]) -> None:
+def load_trigger(menu_file: Path, given: list[str]) -> Trigger:
+    """`given` holds NAME=FILE pairs."""
     menu = load_menu(menu_file)
     if any("=" not in pair for pair in given):
         raise Invalid("--model takes NAME=FILE, such as gamma=gamma.sieve")
     named = dict(pair.split("=", 1) for pair in given)
-    trigger = Trigger(menu, {name: _model_file(name, named, menu_file.parent) for name in menu.models.values()})
+    return Trigger(menu, {name: _model_file(name, named, menu_file.parent) for name in menu.models.values()})
+
+
+def filter_files(
+    menu: Path, files: list[Path], out: Path | None, errors: Path | None, models: list[str], rate: float | None
+) -> None:
+    trigger = load_trigger(menu, models)
     errors = errors or (out.with_suffix(f".errors{out.suffix}") if out else Path(f"{files[0].stem}.errors.jsonl"))
     if out and errors.resolve() == out.resolve():
         raise Invalid("--out and --errors name the same file")
@@ -54,7 +61,7 @@ def filter_files(menu_file: Path, files: list[Path], out: Path | None, errors: P
         sink(errors, files, errors.exists()) as set_aside,
         display.file_progress() as progress,
     ):
-        for result in trigger.stream(files, progress):
+        for result in trigger.stream(files, progress, input_rate=rate):
             result.add_to(counts)
             for outcome in result.outcomes:
                 keep(outcome.kept_events(result.legend))

@@ -15,13 +15,13 @@ from . import display
 from .sinks import sink
 
 
-def activate(client: Client, trigger: str, menu: Path) -> None:
-    print(json.dumps(client.activate(trigger, menu), indent=2))
+def show(document: object) -> None:
+    print(json.dumps(document, indent=2))
 
 
-def send(client: Client, trigger: str, files: list[Path]) -> None:
+def send(client: Client, trigger: str, files: list[Path], rate: float | None) -> None:
     with display.file_progress() as progress:
-        counts = client.send(trigger, files, progress)
+        counts = client.send(trigger, files, progress, input_rate=rate)
     print(json.dumps(counts))
 
 

@@ -16,7 +16,7 @@ from ...filters.menu import Menu
 from ..engine import Engine
 from ..jobs import Jobs
 from ..metrics import registry_of
-from . import hot, problems, routes, schemas
+from . import hot, problems, routes, schemas, study_routes
 from .access import OPEN_PATHS, Access
 from .body import Fill, Headers
 
@@ -52,7 +52,7 @@ class _Api(FastAPI):
             exception_handlers=dict.fromkeys([SieveError, RequestValidationError, HTTPException, Exception], _refuse),
         )
         self._secured = secured
-        for router in (routes.models, routes.triggers, routes.operations):
+        for router in (routes.models, routes.triggers, study_routes.router, routes.operations):
             self.include_router(router)
         self.get("/", include_in_schema=False)(lambda: RedirectResponse("/docs"))
 

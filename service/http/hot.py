@@ -8,11 +8,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...events.batch import END_OF_STREAM, Batch
+from ...events.errors import Invalid
 from ...events.formats import Format
 from ...events.output import encode
 from ...events.tables import table_of
 from ...filters.counts import PATH_KEPT, PER_PATH, TOTALS
 from ...filters.legend import Legend
+from ...filters.trigger import checked_rate
 from ...models.model import Model
 from ..engine import Engine
 from ..intake import INLINE, Intake, run
@@ -21,6 +23,7 @@ from .media import accepted_format
 
 #: Takes the name in the path, and gives the answer's format and body. It waits for nothing before it calls `Fill`.
 Handler = Callable[[Engine, str, Headers, Fill], Coroutine[Any, Any, tuple[Format, bytes]]]
+INPUT_RATE = b"sieve-input-rate"
 
 
 def route(url: str) -> tuple[Handler, str] | None:
@@ -41,14 +44,23 @@ async def post_events(engine: Engine, name: str, headers: Headers, fill: Fill) -
     body.expect_table(headers, intake.offer)
     await body.receive(fill)
     await intake.judge(*body.rest(intake.trigger.program.text_hints))
-    entry, table, committed = await intake.admit(wanted)
+    totals, table, committed = await intake.admit(
+        wanted, _input_rate(headers[INPUT_RATE]) if INPUT_RATE in headers else None
+    )
     body.release()
     if committed:
         await committed
     if wanted and table is not None:
         return wanted, table
-    counts, template = entry.counts.tolist(), _summary(intake.trigger.program.legend)
+    counts, template = totals.tolist(), _summary(intake.trigger.program.legend)
     return Format.JSON, template % (*counts[:TOTALS], *counts[TOTALS + PATH_KEPT :: PER_PATH])
+
+
+def _input_rate(text: bytes) -> float | None:
+    try:
+        return checked_rate(float(text))
+    except ValueError:
+        raise Invalid("Sieve-Input-Rate must be a positive number of events a second") from None
 
 
 @lru_cache(maxsize=256)

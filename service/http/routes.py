@@ -1,67 +1,30 @@
-"""The routes, as FastAPI serves and documents them."""
+"""The routes for models, triggers and operations, as FastAPI serves and documents them."""
 
 import asyncio
-from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.requests import ClientDisconnect
 
-from ...events.errors import Unreadable
 from ...events.formats import Format
 from ...events.output import encode
-from ...filters import menu
 from ...models.options import Options
 from ..engine import Engine, check_name
 from ..errors import Unavailable, status_of
-from ..jobs import Job, Jobs
+from ..jobs import Job
 from ..store import chunks
 from . import hot, problems, schemas
-from .body import BROKEN_OFF, Body
+from .context import Running, Training, Window, body_of, menu_of, run_hot
 from .media import MODEL_FILE, accepted_format
 from .schemas import TABLES_IN, TABLES_OUT
 from .schemas import request as takes
 
-
-async def _engine(request: Request) -> Engine:
-    return request.app.state.engine  # type: ignore[no-any-return]
-
-
-async def _jobs(request: Request) -> Jobs:
-    return request.app.state.jobs  # type: ignore[no-any-return]
-
-
-Running = Annotated[Engine, Depends(_engine)]
-Training = Annotated[Jobs, Depends(_jobs)]
 Reference = Annotated[str, Path(description="A model's name, for its newest version, or name@version.")]
 
 models = APIRouter(prefix="/v1", tags=["models"])
 triggers = APIRouter(prefix="/v1/triggers", tags=["triggers"])
 operations = APIRouter(tags=["operations"])
-
-
-async def _fill(request: Request, body: Body) -> None:
-    try:
-        async for data in request.stream():
-            body.append(data)
-    except ClientDisconnect:
-        raise Unreadable(BROKEN_OFF) from None
-
-
-async def _body(request: Request, engine: Engine, limit: int | None = None, table: bool = False) -> Body:
-    headers = dict(request.scope["headers"])
-    body = Body(headers, engine.settings, limit)
-    if table:
-        body.expect_table(headers)
-    await body.receive(partial(_fill, request))
-    return body
-
-
-async def _hot(handler: hot.Handler, name: str, request: Request, engine: Engine) -> Response:
-    form, content = await handler(engine, name, dict(request.scope["headers"]), partial(_fill, request))
-    return Response(content, media_type=form.value)
 
 
 def _describe(job: Job) -> dict[str, Any]:
@@ -86,7 +49,7 @@ async def train(
 ) -> Response:
     """Train a new version of a model on the body."""
     check_name(name)
-    body = await _body(request, engine, table=True)
+    body = await body_of(request, engine, table=True)
     job = await jobs.start(name, options, body.data, body.table_format())
     del body
     if "respond-async" in prefer.lower():
@@ -119,7 +82,7 @@ async def list_models(engine: Running) -> list[schemas.ModelSummary]:
 @models.get("/models/{name}", response_model=schemas.Card, responses={200: {"content": {MODEL_FILE: schemas.BINARY}}})
 async def get_model(name: Reference, request: Request, engine: Running) -> Response:
     """A model's card, or its file if `Accept` is application/octet-stream."""
-    version = engine.models.find(name)
+    version = engine.model_version(name)
     if request.headers.get("accept") == MODEL_FILE:
         return Response(await asyncio.to_thread(version.file.read_bytes), media_type=MODEL_FILE)
     return JSONResponse(version.describe())
@@ -130,7 +93,7 @@ async def get_model(name: Reference, request: Request, engine: Running) -> Respo
 )
 async def upload_model(name: str, request: Request, engine: Running) -> Response:
     """Store a model file as a new version."""
-    version = await engine.add_model(name, (await _body(request, engine)).data.tobytes())
+    version = await engine.add_model(name, (await body_of(request, engine)).data.tobytes())
     return JSONResponse(version.describe(), 201, {"Location": f"/v1/models/{version.reference}"})
 
 
@@ -150,7 +113,7 @@ async def delete_model(
 )
 async def score(name: Reference, request: Request, engine: Running) -> Response:
     """A row of outputs for each event, in the format that `Accept` names or else the body's. Nothing is stored."""
-    return await _hot(hot.post_score, name, request, engine)
+    return await run_hot(hot.post_score, name, request, engine)
 
 
 @triggers.get("", response_model=list[schemas.ActiveMenu])
@@ -161,8 +124,7 @@ async def list_triggers(engine: Running) -> Response:
 @triggers.put("/{name}", response_model=schemas.ActiveMenu, openapi_extra=takes(schemas.MENUS))
 async def activate(name: str, request: Request, engine: Running) -> Response:
     """Activate a menu. A bad one is refused, and the old one stays."""
-    text = (await _body(request, engine, menu.MAX_BYTES)).data.tobytes()
-    station = await engine.activate(name, await asyncio.to_thread(menu.load_menu, text))
+    station = await engine.activate(name, await menu_of(request, engine))
     return JSONResponse(station.describe())
 
 
@@ -184,9 +146,16 @@ async def delete_trigger(name: str, engine: Running) -> None:
     responses={200: {"content": {name: body for name, body in schemas.TABLES.items() if name != Format.JSON.value}}},
     openapi_extra=takes(TABLES_IN),
 )
-async def send(name: str, request: Request, engine: Running) -> Response:
+async def send(
+    name: str,
+    request: Request,
+    engine: Running,
+    sieve_input_rate: Annotated[
+        float | None, Header(description="The rate at which these events happened, for a menu with no time.")
+    ] = None,
+) -> Response:
     """Judge events, and answer once the kept ones are on disk: with counts, or with them if `Accept` names a table."""
-    return await _hot(hot.post_events, name, request, engine)
+    return await run_hot(hot.post_events, name, request, engine)
 
 
 After = Annotated[int, Query(ge=0, le=chunks.MAX_SEQ, description="The last page's Sieve-Cursor, or a sieve_seq.")]
@@ -229,7 +198,7 @@ async def read_errors(
 async def rates(
     name: str,
     engine: Running,
-    window: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds to look back.")] = None,
+    window: Window = None,
 ) -> Response:
     """Counts and rates since the trigger was created, or over a window."""
     return JSONResponse(engine.rates(name, window))

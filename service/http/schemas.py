@@ -64,6 +64,11 @@ class PathRates(BaseModel):
     pure: int = Field(description="Kept by this path alone.")
     unknown: int = Field(description="Left undecided.")
     kept_hz: float
+    suppressed: int = Field(0, description="Held back by the cooldown.")
+    evicted: int = Field(0, description="Entities that a full cooldown forgot early.")
+    would_keep: int = Field(0, description="A shadow path would have kept them.")
+    would_add: int = Field(0, description="Of those, the ones that no other path kept.")
+    threshold: float | None = Field(None, description="The rank that an event now needs.")
 
 
 class Rates(BaseModel):
@@ -76,6 +81,26 @@ class Rates(BaseModel):
     seen_hz: float
     kept_hz: float
     menu: str | None
+
+
+class Thresholds(BaseModel):
+    time: datetime
+    thresholds: dict[str, float | None]
+
+
+class PastMenu(BaseModel):
+    version: int
+    time: datetime
+    menu: str | None = Field(description="Its hash; null where the trigger was deleted.")
+    document: Menu | None
+
+
+class Replayed(BaseModel):
+    replayed: int
+    kept: int = Field(description="Stored now, and not before.")
+    errors: int = Field(description="Still undecided, and back in the error stream.")
+    paths: dict[str, int]
+    menu: str
 
 
 class Status(BaseModel):

@@ -16,12 +16,16 @@ CREATE TABLE models (
     name TEXT NOT NULL, version INTEGER NOT NULL, file TEXT NOT NULL, card TEXT NOT NULL, created REAL NOT NULL,
     deleted INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (name, version)
 );
-CREATE TABLE triggers (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, created REAL NOT NULL);
+CREATE TABLE triggers (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, created REAL NOT NULL, state TEXT);
+CREATE TABLE cooldowns (
+    trigger INTEGER NOT NULL, name TEXT NOT NULL, key INTEGER NOT NULL, time REAL NOT NULL,
+    PRIMARY KEY (trigger, name, key)
+) WITHOUT ROWID;
 -- A trigger's last row is its menu, with every model pinned; NULL once it is deleted.
 CREATE TABLE menus (id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, time REAL NOT NULL, hash TEXT, menu TEXT);
--- A trigger's counts since its creation, and its state, at the end of each second in which they changed.
+-- A trigger's counts since its creation, and its thresholds, at the end of each second in which they changed.
 CREATE TABLE counts (
-    trigger INTEGER NOT NULL, second INTEGER NOT NULL, counts TEXT NOT NULL, state TEXT NOT NULL,
+    trigger INTEGER NOT NULL, second INTEGER NOT NULL, counts TEXT NOT NULL, thresholds TEXT,
     PRIMARY KEY (trigger, second)
 ) WITHOUT ROWID;
 -- An Arrow schema message, and what the verdicts of such chunks mean; NULL for error events.

@@ -4,14 +4,17 @@ One group is with the writer at a time, and the requests that arrive meanwhile f
 """
 
 import asyncio
+import contextlib
+import sqlite3
 import time
 from typing import NamedTuple
 
 from ...events.jit import Array
-from ...filters.admit import State
 from ...filters.counts import Counts
+from ...filters.state import START
 from ..errors import Unavailable
 from .chunks import Chunk, stream_base
+from .database import Database
 from .ledger import Ledger
 from .writer import Statement, Writer, resolve
 
@@ -26,14 +29,12 @@ class Entry(NamedTuple):
     ledger: Ledger
     paths: tuple[str, ...]
     counts: Array
-    #: How far it moves the trigger's position.
-    advance: int
     chunks: list[Chunk]
 
 
 class Journal:
-    def __init__(self, writer: Writer) -> None:
-        self._writer, self._loop = writer, asyncio.get_running_loop()
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self._database, self._writer, self._loop = database, writer, asyncio.get_running_loop()
         self._waiting: list[tuple[Entry, asyncio.Future[None]]] = []
         #: Ledgers that are ahead of the database.
         self._ahead: set[Ledger] = set()
@@ -43,10 +44,10 @@ class Journal:
         #: Why the last commit failed, until one succeeds.
         self.fault: Unavailable | None = None
 
-    def add(self, entry: Entry) -> asyncio.Future[None] | None:
+    def add(self, entry: Entry, durably: bool = False) -> asyncio.Future[None] | None:
         """Returns what to wait for before answering; nothing if the entry has only counts and the store is sound."""
-        if not entry.chunks and not self.fault:
-            self._book(entry)
+        if not (entry.chunks or self.fault or durably):
+            entry.ledger.counts.add(entry.paths, entry.counts)
             self._remember(entry.ledger)
             return None
         committed = self._loop.create_future()
@@ -64,13 +65,6 @@ class Journal:
         if self._timer:
             self._timer.cancel()
 
-    @staticmethod
-    def _book(entry: Entry) -> None:
-        ledger = entry.ledger
-        ledger.counts.add(entry.paths, entry.counts)
-        if entry.advance:
-            ledger.state = State(ledger.state.position + entry.advance)
-
     def _remember(self, ledger: Ledger) -> None:
         self._ahead.add(ledger)
         self._timer = self._timer or self._loop.call_later(_RIDE, self._on_timer)
@@ -86,6 +80,12 @@ class Journal:
             self._busy = True
             self._commit()
 
+    def _go_back(self, ledgers: set[Ledger]) -> None:
+        with contextlib.suppress(sqlite3.Error), self._database.reading() as connection:
+            for ledger in ledgers:
+                if ledger.state is not START:
+                    ledger.restore_state(connection)
+
     def _commit(self) -> None:
         group, self._waiting, now = self._waiting, [], time.time()
         drafts = {ledger: _Draft(ledger) for ledger in self._ahead.union(entry.ledger for entry, _ in group)}
@@ -94,7 +94,6 @@ class Journal:
         for entry, _ in group:
             draft = drafts[entry.ledger]
             draft.counts.add(entry.paths, entry.counts)
-            draft.position += entry.advance
             for stream, rows, layout, verdicts, events in entry.chunks:
                 draft.seqs[stream] += rows
                 key = stream_base(entry.ledger.number, stream) + draft.seqs[stream]
@@ -108,13 +107,17 @@ class Journal:
             part = values[start : start + 6 * _ROWS_A_STATEMENT]
             statements.append(("INSERT INTO chunks VALUES " + ",".join(["(?,?,?,?,?,?)"] * (len(part) // 6)), part))
         for ledger, draft in drafts.items():
-            statements += ledger.record(draft.counts, State(draft.position), now)
+            statements += ledger.record(draft.counts, now)
 
         def done(error: Unavailable | None) -> None:
             self.fault = error
+            if error:  # Those waiting behind were admitted on a state that now never was.
+                group.extend(self._waiting)
+                self._waiting = []
+                self._go_back({*drafts, *self._ahead, *(entry.ledger for entry, _ in group)})
             for entry, committed in group:
                 if not error:
-                    self._book(entry)
+                    entry.ledger.counts.add(entry.paths, entry.counts)
                 resolve(committed, error)
             for ledger, draft in drafts.items():
                 if error:
@@ -136,4 +139,4 @@ class _Draft:
 
     def __init__(self, ledger: Ledger) -> None:
         self.counts: Counts = ledger.counts.copy()
-        self.position, self.seqs = ledger.state.position, ledger.seqs.copy()
+        self.seqs = ledger.seqs.copy()

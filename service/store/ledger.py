@@ -4,12 +4,15 @@ import asyncio
 import json
 import math
 import sqlite3
+from collections import OrderedDict
+from datetime import UTC, datetime
 from typing import Any
 
 import pydantic_core
 
-from ...filters.admit import State
+from ...filters.cooldowns import Cooldown
 from ...filters.counts import Counts
+from ...filters.state import START, Changes, State
 from .chunks import ERRORS, KEPT, last_seq, stream_base
 from .writer import Statement
 
@@ -17,29 +20,78 @@ from .writer import Statement
 _RESOLUTIONS = ((3600, 60), (2 * 86400, 3600))
 
 
+_KEY_SHIFT = 1 << 63  # SQLite's integers have a sign.
+
+
 class Ledger:
-    """Everything here has been acknowledged to a client. Only the event loop changes it."""
+    """Only the event loop changes it. Its counts have been acknowledged; its state includes requests still waiting."""
 
     def __init__(self, number: int, created: float) -> None:
         self.number, self.created = number, created
-        self.counts, self.state = Counts(), State()
+        self.counts, self.state = Counts(), START
+        self.thresholds: dict[str, float | None] = {}
         #: For each stream, the last `sieve_seq` given out.
         self.seqs = [0, 0]
+        #: Counts the times that the state went back to the stored one.
+        self.epoch = 0
+        self._stored, self._unsaved = START, list[Changes]()
         self._second = 0
         self._growth: asyncio.Event | None = None
 
     def restore(self, connection: sqlite3.Connection) -> None:
-        query = "SELECT second, counts, state FROM counts WHERE trigger = ? ORDER BY second DESC LIMIT 1"
+        query = "SELECT second, counts, thresholds FROM counts WHERE trigger = ? ORDER BY second DESC LIMIT 1"
         if row := connection.execute(query, (self.number,)).fetchone():
-            self._second, self.counts, self.state = row[0], Counts.of(json.loads(row[1])), State(*json.loads(row[2]))
+            self._second, self.counts, self.thresholds = (
+                row[0],
+                Counts.of(json.loads(row[1])),
+                json.loads(row[2] or "{}"),
+            )
         self.seqs = [last_seq(connection, stream_base(self.number, stream)) for stream in (KEPT, ERRORS)]
+        self.restore_state(connection)
 
-    def record(self, counts: Counts, state: State, now: float) -> list[Statement]:
-        """The statements that make these the trigger's counts and state."""
+    def restore_state(self, connection: sqlite3.Connection) -> None:
+        cooldowns: dict[str, Cooldown] = {}
+        query = "SELECT name, key, time FROM cooldowns WHERE trigger = ? ORDER BY time"
+        for name, key, time in connection.execute(query, (self.number,)):
+            if name not in cooldowns:
+                cooldowns[name] = Cooldown(OrderedDict())
+            cooldowns[name].table[key + _KEY_SHIFT] = time
+        (text,) = connection.execute("SELECT state FROM triggers WHERE id = ?", (self.number,)).fetchone()
+        self.state = self._stored = State.load(text, cooldowns) if text else START
+        self._unsaved, self.epoch = [], self.epoch + 1
+
+    def advance(self, state: State, changes: Changes, thresholds: dict[str, float | None]) -> None:
+        self.state, self.thresholds = state, thresholds
+        if changes:
+            self._unsaved.append(changes)
+
+    def _state_statements(self) -> list[Statement]:
+        statements: list[Statement] = [("UPDATE triggers SET state = ? WHERE id = ?", (self.state.dump(), self.number))]
+        for name, times in (pair for changes in self._unsaved for pair in changes.items()):
+            if times is None:
+                statements.append(("DELETE FROM cooldowns WHERE trigger = ? AND name = ?", (self.number, name)))
+                continue
+            if started := [(key - _KEY_SHIFT, time) for key, time in times.items() if time is not None]:
+                insert = """INSERT OR REPLACE INTO cooldowns
+                    SELECT ?, ?, json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)"""
+                statements.append((insert, (self.number, name, json.dumps(started))))
+            if gone := [key - _KEY_SHIFT for key, time in times.items() if time is None]:
+                delete = (
+                    "DELETE FROM cooldowns WHERE trigger = ? AND name = ? AND key IN (SELECT value FROM json_each(?))"
+                )
+                statements.append((delete, (self.number, name, json.dumps(gone))))
+        self._stored, self._unsaved = self.state, []
+        return statements
+
+    def record(self, counts: Counts, now: float) -> list[Statement]:
+        """The statements that store these counts, and the state. If they fail, call `restore_state`."""
         # The newest row must stay the last, even if the clock steps back.
         before, self._second = self._second, max(self._second, int(now))
-        row = self.number, self._second, pydantic_core.to_json(counts.report()).decode(), json.dumps(state)
+        thresholds = json.dumps(self.thresholds) if self.thresholds else None
+        row = self.number, self._second, pydantic_core.to_json(counts.report()).decode(), thresholds
         statements: list[Statement] = [("INSERT OR REPLACE INTO counts VALUES (?, ?, ?, ?)", row)]
+        if self.state is not self._stored:
+            statements += self._state_statements()
         if before // 600 != self._second // 600:
             thin = """DELETE FROM counts WHERE trigger = ?1 AND second < ?2 AND second NOT IN
                 (SELECT max(second) FROM counts WHERE trigger = ?1 GROUP BY second / ?3)"""
@@ -55,6 +107,14 @@ class Ledger:
         if self._growth:
             self._growth.set()
             self._growth = None
+
+    def threshold_history(self, connection: sqlite3.Connection, since: float) -> list[dict[str, Any]]:
+        query = "SELECT second, thresholds FROM counts WHERE trigger = ? AND second >= ? AND thresholds IS NOT NULL"
+        rows = connection.execute(query + " ORDER BY second", (self.number, math.floor(max(since, 0))))
+        return [
+            {"time": datetime.fromtimestamp(second, UTC).isoformat(), "thresholds": json.loads(text)}
+            for second, text in rows
+        ]
 
     def rates(self, connection: sqlite3.Connection, window: float | None, now: float) -> dict[str, Any]:
         """Counts and rates since creation, or since the last step of the history that is `window` seconds old."""

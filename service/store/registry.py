@@ -50,14 +50,18 @@ class Registry:
         self._folder.mkdir(exist_ok=True)
         self._versions: dict[str, dict[int, Version]] = {}
         self._last: dict[str, int] = {}
+        #: By reference, every version there has been. Past menus may still use the deleted ones.
+        self.ever: dict[str, Version] = {}
         self._loaded: OrderedDict[Version, Model] = OrderedDict()
         with database.reading() as connection:
             for name, number, file, card, created, deleted in connection.execute(
                 "SELECT * FROM models ORDER BY version"
             ):
                 self._last[name] = number
+                version = self.ever[f"{name}@{number}"] = Version(
+                    name, number, self._folder / file, json.loads(card), created
+                )
                 if not deleted:
-                    version = Version(name, number, self._folder / file, json.loads(card), created)
                     self._versions.setdefault(name, {})[number] = version
 
     def all(self) -> list[list[Version]]:
@@ -95,7 +99,7 @@ class Registry:
         version = Version(name, self._last.get(name, 0) + 1, file, card, time.time())
         row = name, version.version, file.name, json.dumps(card), version.created
         await self._writer.write(("INSERT INTO models VALUES (?, ?, ?, ?, ?, 0)", row))
-        self._last[name] = version.version
+        self._last[name], self.ever[version.reference] = version.version, version
         self._versions.setdefault(name, {})[version.version] = version
         return version
 
@@ -122,5 +126,10 @@ def _save(data: bytes, file: Path) -> dict[str, Any]:
     model = Model.from_bytes(data)
     with replacing(file) as sink:
         sink.write(data)
+    features = model.features
     # An uploaded card may say anything; what others rely on comes from the model itself.
-    return dict(model.card) | {"kind": model.scorer.kind, "features": model.features.names}
+    return dict(model.card) | {
+        "kind": model.scorer.kind,
+        "features": features.names,
+        "formulas": list(features.formulas),
+    }

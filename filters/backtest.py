@@ -1,0 +1,227 @@
+"""Predicting what a menu would keep, from a weighted sample of events. Chances are multiplied, and never drawn."""
+
+import ast
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..events.batch import Batch
+from ..events.errors import Invalid
+from ..events.expressions.comparisons import GREATER, LESS, OUTCOMES, mirrored
+from ..events.expressions.syntax import conjuncts
+from ..events.expressions.values import TRUE, UNKNOWN, Frame, Kind
+from ..events.jit import Array
+from ..events.output import json_values
+from .budgets import chances_at, cut, tally
+from .legend import SEQ
+from .plan import Plan
+from .program import Program
+from .rules import Rule
+
+_CURVE_POINTS, _EXAMPLES = 25, 20
+
+
+class _Seen(NamedTuple):
+    """What a menu makes of a sample: for each path and event, its truth and rank, and the value its last cut is on."""
+
+    truth: Array
+    ranks: Array
+    swept: Array
+
+
+def backtest(
+    program: Program, sample: Iterable[Batch], input_rate: float | None, against: Program | None, path: str | None
+) -> dict[str, Any]:
+    """`path` says that the sample was kept by an earlier trigger, and which of its paths to take events from."""
+    programs = [program, *([against] if against else [])]
+    plans: dict[tuple[int, object], Plan] = {}
+    weights, times, names = [np.empty(0)], [np.empty(0)], list[pa.RecordBatch]()
+    parts: list[list[_Seen]] = [[] for _ in programs]
+    for whole in sample:
+        for batch, own in _weighted(whole, path):
+            for index, each in enumerate(programs):
+                if (index, batch.layout) not in plans:
+                    plans[index, batch.layout] = Plan(each, batch.layout, shortcuts=False)
+                parts[index].append(_look(plans[index, batch.layout], batch))
+            plan, rows = plans[0, batch.layout], np.arange(batch.rows)
+            weights.append(
+                own
+                if own is not None
+                else plan.weight.evaluate(Frame(batch), None).data
+                if plan.weight
+                else np.ones(batch.rows)
+            )
+            times.append(
+                plan.seconds(Frame(batch), rows)[~plan.time.unknown(Frame(batch), None)] if plan.time else times[0]
+            )
+            naming = [name for name in (*program.menu.id, SEQ) if name in batch.layout.positions]
+            names.append(batch.arrow.select(naming))
+    weight, moments = np.concatenate(weights), np.concatenate(times)
+    if not len(weight) or not np.isfinite(weight).all() or weight.sum() <= 0:
+        raise Invalid("the sample has no events, or their weights are missing or add up to nothing")
+    if input_rate is None and len(moments) and np.ptp(moments) > 0:
+        input_rate = float(weight.sum() / np.ptp(moments))
+    seen = [_Seen(*(np.concatenate(field, 1) for field in zip(*each, strict=True))) for each in parts]
+    return _Report(weight, input_rate).of(programs, seen, names)
+
+
+def _weighted(batch: Batch, path: str | None) -> list[tuple[Batch, Array | None]]:
+    """The slices of a batch; with a path, only the events that it kept, each with its weight on that path."""
+    if path is None or not batch.rows:
+        return [(part, None) for part in batch.slices() if part.rows]
+    paths, weights = (batch.arrow.column(batch.layout.position(name)) for name in ("sieve_paths", "sieve_path_weights"))
+    if not pa.types.is_nested(paths.type):
+        raise Invalid("sieve_paths is not a list; use kept events that were saved as Arrow, Parquet or JSON")
+    chosen = pc.equal(paths.flatten(), path)
+    rows = np.array(pc.list_parent_indices(paths).filter(chosen), np.int64)
+    return [(batch.take(rows), np.array(weights.flatten().filter(chosen), float))] if len(rows) else []
+
+
+def _last_cut(trees: dict[str, ast.expr]) -> tuple[ast.expr, int, list[ast.expr]] | None:
+    """What a path's curve sweeps, +1 if more of it passes and else -1, and the conditions that stay."""
+    parts = conjuncts(trees["when"])
+    if "rank" in trees:
+        return trees["rank"], 1, parts
+    for part in reversed(parts):
+        if isinstance(part, ast.Compare) and (outcomes := OUTCOMES.get(type(part.ops[0]), 0)):
+            for value, bound, sense in [
+                (part.left, part.comparators[0], outcomes),
+                (part.comparators[0], part.left, mirrored(outcomes)),
+            ]:
+                constant = bound.operand if isinstance(bound, ast.UnaryOp) else bound
+                if (
+                    isinstance(constant, ast.Constant)
+                    and not isinstance(constant.value, str)
+                    and bool(sense & LESS) != bool(sense & GREATER)
+                ):
+                    return value, 1 if sense & GREATER else -1, [other for other in parts if other is not part]
+    return None
+
+
+def _look(plan: Plan, batch: Batch) -> _Seen:
+    _, frame, truth, _ = plan.evaluate(batch)
+    ranks, swept = np.zeros((len(plan.ranks), batch.rows)), np.full(truth.shape, np.nan)
+    for place, (number, rank) in enumerate(plan.ranks.items()):
+        if len(rows := np.flatnonzero(truth[number] == TRUE)):
+            ranks[place, rows] = rank.evaluate(frame, rows).data
+    for number, trees in enumerate(plan.program.trees.values()):
+        if (found := _last_cut(trees)) and plan.scalar(found[0]).kind is not Kind.TEXT:
+            others = plan.condition(ast.BoolOp(ast.And(), [ast.Constant(True), *found[2]]))
+            if len(rows := np.flatnonzero(others.evaluate(frame, None).data == TRUE)):
+                swept[number, rows] = plan.number(found[0]).evaluate(frame, rows).data
+    return _Seen(truth, ranks, swept)
+
+
+class _Report:
+    def __init__(self, weights: Array, input_rate: float | None) -> None:
+        self._weights, self._total, self._input_rate = weights, float(weights.sum()), input_rate
+
+    def _allowance(self, rule: Rule, per_second: float) -> float:
+        if self._input_rate is None:
+            raise Invalid(f'path "{rule.name}" has a budget a second; state the input rate, or give the menu a `time`')
+        return per_second * self._total / self._input_rate
+
+    def _chances(self, program: Program, seen: _Seen) -> tuple[Array, dict[str, float]]:
+        """Each path's chance for each event once its budgets have settled, and the thresholds they settle at."""
+        chances, thresholds, ranks = (seen.truth == TRUE).astype(float), {}, iter(seen.ranks)
+        for chance, rule in zip(chances, program.rules, strict=True):
+            if rule.keep:
+                passed = chance > 0
+                rank, weights = next(ranks)[passed], self._weights[passed]
+                allowance = (
+                    rule.keep.per_unit * weights.sum()
+                    if rule.keep.is_share
+                    else self._allowance(rule, rule.keep.per_unit)
+                )
+                thresholds[rule.name], tie = cut(*tally(rank, weights), allowance)
+                chance[passed] = chances_at(rank, thresholds[rule.name], tie)
+            chance /= rule.path.prescale
+            if rule.cap and (expected := chance @ self._weights) > 0:
+                chance *= min(1, self._allowance(rule, rule.cap.per_unit) / expected)
+        return chances, thresholds
+
+    def _figure(self, chance: Array, most: float = 1.0) -> dict[str, Any]:
+        """A share of the stream with a 95% interval (Fay and Feuer's, which holds when none is seen), and its rate."""
+        from scipy.stats import gamma
+
+        terms = chance * self._weights / self._total
+        share, variance, largest = (
+            float(terms.sum()),
+            float(terms @ terms),
+            most * np.abs(self._weights).max() / self._total,
+        )
+        low = gamma.ppf(0.025, share**2 / variance, scale=variance / share) if share > 0 else 0
+        top, spread = max(share, 0) + largest, variance + largest**2
+        interval = [float(low), min(float(gamma.ppf(0.975, top**2 / spread, scale=spread / top)), most)]
+        rate = self._input_rate
+        rates = {"hz": share * rate, "hz_interval": [end * rate for end in interval]} if rate else {}
+        return {"sampled": int(np.count_nonzero(chance)), "share": share, "share_interval": interval} | rates
+
+    def _curve(self, values: Array, sign: int, prescale: int) -> list[dict[str, float]]:
+        known = np.isfinite(values)
+        distinct, masses = tally(sign * values[known], self._weights[known])
+        shares = masses.cumsum() / self._total / prescale
+        places = (
+            np.unique(np.geomspace(1, len(distinct), _CURVE_POINTS).round().astype(int)) - 1 if len(distinct) else []
+        )
+        places = np.arange(len(distinct)) if len(distinct) <= _CURVE_POINTS else places
+        rate = self._input_rate
+        return [
+            {"threshold": float(sign * distinct[i]), "share": float(shares[i])}
+            | ({"hz": float(shares[i] * rate)} if rate else {})
+            for i in places
+        ]
+
+    def of(self, programs: list[Program], seen: list[_Seen], names: list[pa.RecordBatch]) -> dict[str, Any]:
+        program, (chances, thresholds) = programs[0], self._chances(programs[0], seen[0])
+        overlap, paths = (chances * self._weights) @ chances.T / self._total, {}
+        for number, (rule, trees) in enumerate(zip(program.rules, program.trees.values(), strict=True)):
+            entry = paths[rule.name] = self._figure(chances[number], 1 / rule.path.prescale)
+            entry["unknown_share"] = float((seen[0].truth[number] == UNKNOWN) @ self._weights / self._total)
+            entry["overlap"] = {
+                other: float(overlap[number, i]) for i, other in enumerate(program.paths) if i != number
+            }
+            if rule.keep:
+                entry["threshold"] = thresholds[rule.name] if np.isfinite(thresholds[rule.name]) else None
+            if rule.path.once_per:
+                entry["note"] = (
+                    "a sample cannot show how often a key repeats, so once_per is left out: this is an upper bound"
+                )
+            if found := _last_cut(trees):
+                points = self._curve(seen[0].swept[number], found[1], rule.path.prescale)
+                entry["curve"] = {
+                    "of": ast.unparse(found[0]),
+                    "keeps": ">=" if found[1] > 0 else "<=",
+                    "points": points,
+                }
+        kept = _any_path(program, chances)
+        report = {
+            "events": len(kept),
+            "weight": self._total,
+            "input_hz": self._input_rate,
+            "kept": self._figure(kept),
+            "paths": paths,
+        }
+        if len(programs) > 1:
+            change = kept - _any_path(programs[1], self._chances(programs[1], seen[1])[0])
+            for name, part in [("gained", change.clip(0)), ("lost", (-change).clip(0))]:
+                report[name] = self._figure(np.where(part > 1e-12, part, 0)) | {"examples": _examples(part, names)}
+        return report
+
+
+def _any_path(program: Program, chances: Array) -> Array:
+    return np.asarray(1 - np.prod(1 - chances[[not rule.path.shadow for rule in program.rules]], 0))
+
+
+def _examples(change: Array, names: list[pa.RecordBatch]) -> list[dict[str, Any]]:
+    """The events whose chance changes most: their row in the sample, and what identifies them."""
+    starts, examples = np.cumsum([0, *map(len, names)]), []
+    for row in np.argsort(-change, kind="stable")[:_EXAMPLES].tolist():
+        if change[row] > 1e-12:
+            part = int(starts.searchsorted(row, "right")) - 1
+            event = names[part].slice(row - starts[part], 1)
+            examples.append({"row": row} | {name: json_values(event[name])[0] for name in event.schema.names})
+    return examples

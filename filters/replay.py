@@ -1,0 +1,38 @@
+"""Judging error events again, without counting or keeping anything twice."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..events.batch import Batch
+from ..events.expressions.values import FALSE
+from .admit import admit
+from .counts import ERRORS, KEPT, PER_PATH, PURE, SEEN, TOTALS, UNDECIDED
+from .legend import FACTOR, PATHS, REPLAY
+from .outcome import Outcome, Past, collect
+from .state import Clock, State
+from .trigger import Trigger
+
+
+def replay(trigger: Trigger, errors: pa.RecordBatch, state: State, clock: Clock) -> tuple[Outcome, State]:
+    """Put some error events to the paths that have not decided them. Those still unknown are errors again."""
+    record = errors[REPLAY]
+    decided, kept, covered = (record.field(name) for name in Past._fields)
+    past = Past(decided.to_pylist(), np.array(kept), np.array(covered))
+    candidates = trigger.plan(Batch.of(events := errors.drop_columns([REPLAY])).layout).evaluate(Batch.of(events))
+    names, owners = decided.flatten(), np.asarray(pc.list_parent_indices(decided))
+    for truth, path in zip(candidates.truth, trigger.program.paths, strict=True):
+        truth[owners[np.asarray(pc.equal(names, path))]] = FALSE
+    decisions, state = admit(candidates, state, clock)
+
+    counts, rows, verdicts = decisions.counts, decisions.kept, decisions.verdicts
+    counts[[SEEN, ERRORS]] = counts[TOTALS + UNDECIDED :: PER_PATH] = 0
+    if len(rows):
+        # Where another path had its chance, sieve_weight has already accounted for the event, kept or not.
+        verdicts[past.covered[rows], FACTOR] = 0
+        again = past.kept[rows]
+        keepers = verdicts[again, PATHS : PATHS + len(candidates.truth)] != 0
+        counts[TOTALS + PURE :: PER_PATH] -= keepers[keepers.sum(1) == 1].sum(0)
+        counts[KEPT] -= again.sum()
+        decisions = decisions._replace(kept=rows[~again], verdicts=verdicts[~again])
+    return collect(decisions, past), state

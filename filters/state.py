@@ -1,0 +1,59 @@
+"""What a trigger remembers between batches, and the time that it is told."""
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pydantic_core
+
+from .budgets import Budget
+from .cooldowns import Cooldown
+
+
+class Clock(NamedTuple):
+    """When events arrive, for a menu that has no `time`: now, or evenly at a stated rate a second."""
+
+    now: float
+    input_rate: float | None = None
+    #: This batch's share of those still to come at `now`. Budgets spread the time since the last arrival over them.
+    share: float = 1.0
+
+
+class State(NamedTuple):
+    #: How many events have been admitted.
+    position: int = 0
+    #: The stream's own time, which runs with the wall clock or the input rate, and the wall clock at its last step.
+    time: float | None = None
+    arrival: float = 0.0
+    #: The `sieve_seq` of the last error event that was replayed.
+    replayed: int = 0
+    #: By `Rule.budget_key` and `Rule.cooldown_key`.
+    budgets: Mapping[str, Budget] = {}
+    cooldowns: Mapping[str, Cooldown] = {}
+
+    def after(self, count: int, clock: Clock) -> "State":
+        """The state with so many more events gone by."""
+        start, arrival = (clock.now, clock.now) if self.time is None else (self.time, self.arrival)
+        step = count / clock.input_rate if clock.input_rate else max(clock.now - arrival, 0)
+        return State(self.position + count, start + step, clock.now, self.replayed, self.budgets, self.cooldowns)
+
+    def dump(self) -> str:
+        """JSON of all but the cooldowns, which are stored key by key."""
+        budgets = {
+            key: [budget.ranks.tolist(), budget.masses.tolist(), *budget[2:]] for key, budget in self.budgets.items()
+        }
+        return pydantic_core.to_json([*self[:4], budgets]).decode()
+
+    @classmethod
+    def load(cls, text: str, cooldowns: Mapping[str, Cooldown]) -> "State":
+        position, time, arrival, replayed, stored = json.loads(text)
+        budgets = {
+            key: Budget(np.array(ranks), np.array(masses), *rest) for key, (ranks, masses, *rest) in stored.items()
+        }
+        return cls(position, time, arrival, replayed, budgets, cooldowns)
+
+
+START = State()
+#: For each cooldown, the times that changed; None for a key, or a whole cooldown, that is forgotten.
+Changes = dict[str, dict[int, float | None] | None]

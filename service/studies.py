@@ -1,0 +1,99 @@
+"""What an operator does beside the stream: backtests, explanations, and replaying the error stream."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ..events.batch import Batch
+from ..events.errors import Invalid
+from ..events.sources import one_event
+from ..filters.backtest import backtest
+from ..filters.counts import Counts
+from ..filters.explain import explain
+from ..filters.legend import SEQ
+from ..filters.menu import Menu
+from ..filters.outcome import Outcome
+from ..filters.replay import replay
+from ..filters.state import Clock, State
+from ..filters.trigger import Trigger
+from .engine import Engine, Station
+from .intake import advance, entry_of, run
+from .store.chunks import ERRORS, KEPT, PageReader, chunks_of, stream_base
+
+_PAGE = 50_000
+#: A backtest reads about this many of the newest kept events at most.
+_SAMPLE = 2_000_000
+
+
+async def backtest_stored(
+    engine: Engine, name: str, menu: Menu, path: str | None, input_rate: float | None
+) -> dict[str, Any]:
+    """Try a menu on a trigger's zero-bias sample, against its active menu and by default at its mean input rate."""
+    station, candidate = engine.station(name), await engine.build(menu)
+    active, rates, end = station.active(), engine.rates(name, None), station.ledger.seqs[KEPT]
+    path = path or _zero_bias_path(active)
+
+    def sample() -> Iterator[Batch]:
+        after = max(end - _SAMPLE, 0)
+        while after < end:
+            with engine.database.reading() as connection:
+                reader = PageReader(connection, stream_base(station.ledger.number, KEPT), after, _PAGE, path)
+                page, after = reader.read(), reader.cursor
+            yield from map(Batch.of, page.to_batches())
+
+    rate = input_rate or (None if menu.time else rates["seen_hz"] or None)
+    return await asyncio.to_thread(backtest, candidate.program, sample(), rate, active.program, path) | {"sample": path}
+
+
+def _zero_bias_path(trigger: Trigger) -> str:
+    for name, path in trigger.program.paths.items():
+        if path.when.lower() == "true" and not (path.rank or path.once_per or path.shadow):
+            return name
+    raise Invalid("the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample")
+
+
+async def explain_event(station: Station, trigger: Trigger, events: Iterator[Batch], row: int) -> dict[str, Any]:
+    event = await run(lambda: one_event(events, row), True)
+    async with station.turn:
+        state = station.ledger.state
+        return await run(lambda: explain(trigger.program, event, state, Clock(time.time())), True)
+
+
+async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
+    """Put the error stream, as it stands, to the active menu. Each page is committed together with its cursor."""
+    station = engine.station(name)
+    trigger, ledger, counts = station.active(), station.ledger, Counts()
+    end, replayed, unknown = ledger.seqs[ERRORS], 0, 0
+    counts.add(trigger.program.legend.paths)
+
+    def judge(batches: list[Any], state: State) -> tuple[list[Outcome], State]:
+        outcomes = []
+        for batch in batches:
+            outcome, state = replay(trigger, batch, state, Clock(time.time()))
+            outcomes.append(outcome)
+        return outcomes, state._replace(replayed=batches[-1][SEQ][-1].as_py())
+
+    while True:
+        async with station.turn:
+            before, epoch = ledger.state, ledger.epoch
+            if before.replayed >= end:
+                break
+            page, _ = await engine.page(name, ERRORS, before.replayed, min(_PAGE, end - before.replayed), None, 0)
+            outcomes, state = await asyncio.to_thread(judge, page.to_batches(), before)
+            chunks = chunks_of(outcomes, trigger.program.legend)
+            advance(ledger, epoch, trigger, outcomes, state)
+            committed = engine.journal.add(entry := entry_of(ledger, trigger, outcomes, chunks), durably=True)
+        if committed:
+            await committed
+        counts.add(entry.paths, entry.counts)
+        replayed, unknown = replayed + page.num_rows, unknown + sum(o.errors.rows for o in outcomes if o.errors)
+    report = counts.report()
+    paths = {path: own["kept"] for path, own in report["paths"].items()}
+    return {
+        "replayed": replayed,
+        "kept": report["kept"],
+        "errors": unknown,
+        "paths": paths,
+        "menu": trigger.program.legend.menu,
+    }

@@ -105,11 +105,13 @@ def _entry(part: Part, key: pa.Scalar) -> Part:
 
 
 def _elements(array: pa.Array) -> Part:
-    if array.null_count or not (_t.is_list(array.type) or _t.is_large_list(array.type)):
+    if array.null_count or not len(array) or not (_t.is_list(array.type) or _t.is_large_list(array.type)):
         sizes = np.nan_to_num(np.asarray(pc.list_value_length(array)), nan=0).astype(np.int64)
         return array.flatten(), np.append(0, sizes.cumsum()), None
-    bounds = array.offsets.to_numpy()
-    return array.values.slice(bounds[0], bounds[-1] - bounds[0]), np.subtract(bounds, bounds[0], dtype=np.int64), None
+    width = np.dtype(np.int32 if _t.is_list(array.type) else np.int64)
+    bounds = np.frombuffer(array.buffers()[1], width, len(array) + 1, array.offset * width.itemsize)
+    first, last = bounds.item(0), bounds.item(-1)
+    return array.values.slice(first, last - first), np.subtract(bounds, first, dtype=np.int64), None
 
 
 class _Numeric(Node):
@@ -162,7 +164,11 @@ class _Nested(_Numeric):
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
         if self not in frame.memory:
-            frame.memory[self] = self._decode(*self._read(frame))
+            array, offsets, absent = self._read(frame)
+            if offsets is not None:  # Lists that line up share one array of offsets, which spares comparing them.
+                known = frame.memory.setdefault((_Nested, len(array)), offsets)
+                offsets = known if known is offsets or np.array_equal(known, offsets) else offsets
+            frame.memory[self] = self._decode(array, offsets, absent)
         values: Values = frame.memory[self]
         return values if rows is None else values.of_rows(rows)
 

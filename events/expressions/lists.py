@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from ..errors import TooLarge
-from ..jit import Array, kernel
+from ..jit import Array, inline, kernel
 from .nodes import Node
 from .values import FALSE, TRUE, UNKNOWN, Frame, Kind, Rows, Values, aligned, owners
 
@@ -141,7 +141,8 @@ class Reduced(_OfList):
             return self._extreme_integer(values, offsets)
         data = values.data if self.operands[0].kind is Kind.FLOAT else np.where(values.unknown(), np.nan, 0)
         out, absent = np.empty(count), np.empty(count, bool)
-        return Values(out, None, absent if _reduce(data, skipped, offsets, operation, out, absent) else None)
+        _reduce(data, skipped, offsets, operation, np.empty(len(data) + 1), out, absent)
+        return Values(out, None, absent if operation >= _MEAN else None)
 
     def _extreme_integer(self, values: Values, offsets: Array) -> Values:
         there = np.ones(len(values.data), bool) if values.absent is None else ~values.absent
@@ -172,20 +173,55 @@ def _tally(truth: Array, absent: Array, offsets: Array, operation: int, sums: Ar
 
 
 @kernel
-def _reduce(data: Array, skipped: Array, offsets: Array, operation: int, out: Array, absent: Array) -> bool:
-    """Returns whether any result is absent."""
-    any_absent = False
+def _reduce(
+    data: Array, skipped: Array, offsets: Array, operation: int, running: Array, out: Array, absent: Array
+) -> None:
+    ordinary = len(skipped) == 0
+    for i in range(len(data)):
+        ordinary &= abs(data[i]) < 1e290
+    if ordinary:
+        _run_through(data, offsets, operation, running)
     for event in range(len(out)):
-        count, known = 0, True
-        result = np.inf if operation == _MIN else -np.inf if operation == _MAX else 0.0
-        for i in range(offsets[event], offsets[event + 1]):
-            if len(skipped) and skipped[i]:
-                continue
-            x = data[i]
-            result = min(result, x) if operation == _MIN else max(result, x) if operation == _MAX else result + x
-            count, known = count + 1, known & (x == x)
-        absent[event] = nothing = count == 0 and operation >= _MEAN
-        any_absent |= nothing
-        result = count if operation == _COUNT else result / count if operation == _MEAN else result
-        out[event] = result if known and not nothing else np.nan
-    return any_absent
+        start, stop = offsets[event], offsets[event + 1]
+        count, known, result = stop - start, True, running[stop]
+        if not ordinary:
+            count, result = 0, np.inf if operation == _MIN else -np.inf if operation == _MAX else 0.0
+            for i in range(start, stop):
+                if not (len(skipped) and skipped[i]):
+                    x = data[i]
+                    result = (
+                        min(result, x) if operation == _MIN else max(result, x) if operation == _MAX else result + x
+                    )
+                    count, known = count + 1, known & (x == x)
+        absent[event] = count == 0
+        there = float(min(count, 1))  # As a factor and a divisor, it gives 0 and NaN for an empty list with no branch.
+        if operation >= _MEAN:
+            result = result * there / (count if operation == _MEAN else there)
+        else:
+            result = count if operation == _COUNT else result * there + 0.0
+        out[event] = result if known else np.nan
+
+
+@inline
+def _run_through(data: Array, offsets: Array, operation: int, running: Array) -> None:
+    """Put the result of each list so far after each of its finite elements, with no branch on where a list ends.
+
+    `running` first holds what erases the result before at each list's start, and leaves it be elsewhere.
+    """
+    carry, erase = (np.inf, -np.inf) if operation == _MAX else (-np.inf, np.inf) if operation == _MIN else (1.0, 0.0)
+    running[0], after, result = 0, running[1:], 0.0
+    after[:] = carry
+    for start in offsets:
+        if start < len(data):
+            after[start] = erase
+    for i in range(len(data)):
+        x = data[i]
+        if operation == _MAX:
+            result = result if result < after[i] else after[i]
+            result = result if result > x else x
+        elif operation == _MIN:
+            result = result if result > after[i] else after[i]
+            result = result if result < x else x
+        else:
+            result = result * after[i] + x
+        after[i] = result

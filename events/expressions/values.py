@@ -130,8 +130,9 @@ def _evened(operands: Sequence[Values], events: Array) -> list[Values]:
 
 def aligned(operands: Sequence[Values]) -> tuple[Sequence[Values], Array | None, Array | None]:
     """Operands made alike in shape, with where any is absent and their common offsets."""
-    if len(operands) > 1 and (events := uneven(operands)) is not None:
-        operands = _evened(operands, events)
+    if operands[0].offsets is not operands[-1].offsets or len(operands) > 2:
+        events = uneven(operands)
+        operands = operands if events is None else _evened(operands, events)
     offsets, absent = next((operand.offsets for operand in operands if operand.offsets is not None), None), None
     if offsets is not None and any(operand.offsets is None for operand in operands):
         spread = owners(offsets)

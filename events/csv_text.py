@@ -23,7 +23,12 @@ def read_cells(source: pa.NativeFile, delimiter: str, block_size: int) -> Iterat
         pa.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
         pa.csv.ConvertOptions(default_column_type=pa.string()),
     )
-    layout_of(reader.schema)
+    header, *others = layout_of(reader.schema).names
+    if not others and (";" in header or "\t" in header):
+        raise Invalid(
+            f"the header {header!r:.60} is separated by semicolons or tabs; save the file with commas, "
+            "or with tabs as .tsv or text/tab-separated-values"
+        )
     yield next(reader, None) or pa.RecordBatch.from_arrays([strings([]) for _ in reader.schema], schema=reader.schema)
     yield from reader
 

@@ -19,7 +19,11 @@ def replay(trigger: Trigger, errors: pa.RecordBatch, state: State, clock: Clock)
     record = errors[REPLAY]
     decided, kept, covered = (record.field(name) for name in Past._fields)
     past = Past(decided.to_pylist(), np.array(kept), np.array(covered))
-    candidates = trigger.plan(Batch.of(events := errors.drop_columns([REPLAY])).layout).evaluate(Batch.of(events))
+    events = errors.drop_columns([REPLAY])
+    for name in sorted(trigger.program.text_hints.needed.difference(events.schema.names)):
+        events = events.append_column(name, pa.nulls(len(events)))  # Refusing them would hold up all behind.
+    batch = Batch.of(events)
+    candidates = trigger.plan(batch.layout).evaluate(batch)
     names, owners = decided.flatten(), np.asarray(pc.list_parent_indices(decided))
     for truth, path in zip(candidates.truth, trigger.program.paths, strict=True):
         truth[owners[np.asarray(pc.equal(names, path))]] = FALSE

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -113,6 +114,14 @@ def test_the_demo_finds_its_signal():
     shown = cli("demo", "--seconds", 1).stdout
     assert float(re.search(r"signal efficiency +([\d.]+)%", shown)[1]) > 80
     assert int(re.search(r"reduction +(\d+) to 1", shown)[1]) > 100
+
+
+def test_kernels_compile_where_no_cache_can_be_written():
+    env = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": "/dev/null/none"}
+    code = (
+        "import eventsieve as es; print(es.Trigger('paths: {p: {when: x > 1}}').run({'x': [1.0, 2.0]}).counts['kept'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "1\n"
 
 
 def test_help_and_scoring_load_only_what_they_need(tmp_path):

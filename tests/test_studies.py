@@ -132,6 +132,13 @@ def test_replay_counts_and_keeps_nothing_twice(server, name):
     )
 
 
+def test_replay_goes_past_events_that_lack_a_new_column(server, name):
+    server.client.activate(name, {"paths": {"p": {"when": "x > 0"}}})
+    server.client.send(name, [pa.table({"x": pa.nulls(1)})])
+    server.client.activate(name, {"paths": {"p": {"when": "fill(x, y) > 0"}}})
+    assert server.client.replay(name)["errors"] == 1
+
+
 def test_rollback_brings_back_a_menu_with_its_deleted_model(server, name):
     table, client = table_of(*blobs()), server.client
     client.upload(name, es.train(table, label="y", cv=0))

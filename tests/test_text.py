@@ -76,6 +76,7 @@ def test_hints_decide_ids_numbers_and_absent_keys():
     ("text", "form", "cause"),
     [
         ("x\n1\n2\nmany\n4", Format.CSV, "column \"x\" holds 'many', which is not a number"),
+        ("x;y\n1;2", Format.CSV, "separated by semicolons"),
         ("x,y\n1", Format.CSV, "Expected 2 columns"),
         ('{"y": 9007199254740993}{"y": 0.5}', Format.JSON, 'no number type holds 9007199254740993 .* "y"'),
         ('{"y": 1}{"y": "a"}', Format.JSON, "changed from number to string"),

@@ -63,8 +63,7 @@ class Database:
             raise Conflict(f"cannot open {self._path}: {error}") from None
         if version > FORMAT:
             raise Conflict(f"{self.folder} has format {version}, and this eventsieve reads {FORMAT}; upgrade it")
-        # Every waiting request sits out a checkpoint, so those are kept short: a megabyte each.
-        for pragma in ("page_size = 16384", "journal_mode = WAL", "synchronous = FULL", "wal_autocheckpoint = 64"):
+        for pragma in ("page_size = 16384", "journal_mode = WAL", "synchronous = FULL"):
             self.connection.execute(f"PRAGMA {pragma}")
         if not version:
             self.connection.executescript(_SCHEMA)

@@ -1,6 +1,7 @@
 """The one thread that writes to the database."""
 
 import asyncio
+import contextlib
 import logging
 import queue
 import sqlite3
@@ -13,6 +14,10 @@ from ..errors import DiskFull, Unavailable
 Statement = tuple[str, Sequence[Any]]
 #: Called on the event loop once a transaction is on disk, or with the reason why it is not.
 Done = Callable[[Unavailable | None], None]
+
+# SQLite would move its log into the database inside a commit, and so before the answer. The writer does it after,
+# and often enough that the next commit never waits long.
+_CHECKPOINT_BYTES, _PAGES_A_COMMIT = 1 << 20, 3 << 14
 
 _log = logging.getLogger("eventsieve")
 
@@ -38,9 +43,17 @@ class Writer:
         self._thread.join()
 
     def _run(self) -> None:
+        logged = 0
         while task := self._queue.get():
-            self._loop.call_soon_threadsafe(task[1], self._transact(task[0]))
-            del task
+            statements, done = task
+            self._loop.call_soon_threadsafe(done, self._transact(statements))
+            blobs = (value for _, values in statements for value in values if isinstance(value, memoryview))
+            logged += _PAGES_A_COMMIT + sum(blob.nbytes for blob in blobs)
+            del task, statements, done
+            if logged >= _CHECKPOINT_BYTES:
+                logged = 0
+                with contextlib.suppress(sqlite3.Error):  # The log still has everything, and the next commit will tell.
+                    self._connection.execute("PRAGMA wal_checkpoint")
 
     def _transact(self, statements: list[Statement]) -> Unavailable | None:
         execute = self._connection.execute

@@ -42,7 +42,7 @@ from .ranking import (
     widened,
     within,
 )
-from .space import Search, Space
+from .space import Search, Space, halves
 
 # The largest norms on the grid. Twice a point fits int16, and the square of their sum fits int32.
 _POINT_NORM, _EVENT_NORM = 16_000, 30_000
@@ -75,9 +75,7 @@ def _clusters(points: Array, rows: Array) -> Array:
     for _ in range(4):
         direction = (sample @ direction) @ sample
         direction /= np.abs(direction).max() or 1
-    half = -(-len(rows) // LEAF) // 2 * LEAF
-    order = np.argpartition(points[rows] @ direction, half)
-    return np.concatenate([_clusters(points, rows[order[:half]]), _clusters(points, rows[order[half:]])])
+    return np.concatenate([_clusters(points, rows[half]) for half in halves(points[rows] @ direction, LEAF)])
 
 
 def best_head(space: Space, ids: Array, neighbours: Array) -> int:

@@ -91,6 +91,18 @@ def _rotate(events: Array, turn: Array, out: Array) -> None:
             store(out, (axis + 1) * count + first, b)
 
 
+def halves(values: Array, unit: int) -> tuple[Array, Array]:
+    """The places of the lesser values, a multiple of `unit` of them, and of the greater.
+
+    The cut is near the mean, and not the median, so that a long tail does not stretch the boxes of the bulk.
+    """
+    units = -(-len(values) // unit)
+    lesser = round(np.count_nonzero(values < values.mean()) / unit)
+    cut = unit * min(max(lesser, 1, units // 8), units - max(1, units // 8))
+    order = np.argpartition(values, cut)
+    return order[:cut], order[cut:]
+
+
 class Search(NamedTuple):
     """One question about some events of a block, and room for the answer."""
 

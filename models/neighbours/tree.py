@@ -22,7 +22,7 @@ from .ranking import (
     widened,
     within,
 )
-from .space import Search, Space
+from .space import Search, Space, halves
 
 #: Beyond this squared distance from the centre, in typical spreads, even float64 cannot tell the points apart.
 _ABSURD = 1e30
@@ -114,9 +114,7 @@ class _Builder:
         if len(rows) <= span:
             return [rows] if len(rows) else []
         axis = self._points[rows[:: 1 + len(rows) // 1024]].var(0).argmax()
-        half = -(-len(rows) // span) // 2 * span
-        order = np.argpartition(self._points[rows, axis], half)
-        return self._split(rows[order[:half]], span) + self._split(rows[order[half:]], span)
+        return [part for half in halves(self._points[rows, axis], span) for part in self._split(rows[half], span)]
 
 
 @kernel

@@ -103,7 +103,7 @@ def _threshold(node: ast.AST, parent: ast.AST) -> tuple[int, float] | None:
                 ordering
                 and isinstance(other, ast.Constant)
                 and isinstance(other.value, int | float)
-                and other.value <= 1
+                and other.value <= 2**53
             ):
                 return outcomes, float(other.value)
     return None

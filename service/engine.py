@@ -54,8 +54,8 @@ class Station:
 class Engine:
     def __init__(self, settings: Settings, database: Database) -> None:
         self.settings, self.database = settings, database
-        self._writer = Writer(database.connection)
-        self.journal, self.models = Journal(database, self._writer), Registry(database, self._writer)
+        self.writer = Writer(database.connection)
+        self.journal, self.models = Journal(database, self.writer), Registry(database, self.writer)
         self.stations: dict[str, Station] = {}
         self.stopping = False
         self._changing = asyncio.Lock()
@@ -79,7 +79,7 @@ class Engine:
 
     async def close(self) -> None:
         await self.journal.drain()
-        self._writer.close()
+        self.writer.close()
 
     def station(self, name: str) -> Station:
         if name not in self.stations:
@@ -104,7 +104,7 @@ class Engine:
             station = self.stations.get(name) or Station(name, Ledger(len(self.stations) + 1, now))
             number = station.ledger.number
             created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?, NULL)", (number, name, now)
-            await self._writer.write(created, _menu_row(number, trigger))
+            await self.writer.write(created, _menu_row(number, trigger))
             self.stations[name], station.trigger = station, trigger
             station.ledger.counts.add(trigger.program.legend.paths)
             return station
@@ -146,7 +146,7 @@ class Engine:
         async with self._changing:
             station = self.station(name)
             station.active()
-            await self._writer.write(_menu_row(station.ledger.number, None))
+            await self.writer.write(_menu_row(station.ledger.number, None))
             station.trigger = None
 
     async def add_model(self, name: str, data: bytes) -> Version:
@@ -189,18 +189,6 @@ class Engine:
                 await asyncio.wait_for(growth.wait(), left)
             except TimeoutError:
                 return table, after
-
-    def rates(self, name: str, window: float | None) -> dict[str, Any]:
-        station = self.station(name)
-        with self.database.reading() as connection:
-            rates = station.ledger.rates(connection, window, time.time())
-        for path, threshold in (station.trigger.thresholds_in(station.ledger.state) if station.trigger else {}).items():
-            rates["paths"][path]["threshold"] = threshold
-        return rates | {"menu": station.trigger.program.legend.menu if station.trigger else None}
-
-    def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
-        with self.database.reading() as connection:
-            return self.station(name).ledger.threshold_history(connection, time.time() - window if window else 0)
 
 
 def _menu_row(number: int, trigger: Trigger | None) -> Statement:

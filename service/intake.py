@@ -6,21 +6,18 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-import numpy as np
-
 from ..events.batch import Batch
 from ..events.formats import Format
 from ..events.jit import Array
 from ..events.output import encode
 from ..events.threads import pool
-from ..filters.counts import PER_PATH, TOTALS
 from ..filters.outcome import Outcome
 from ..filters.state import START, Clock, State
 from ..filters.trigger import Judged, Result, Trigger
 from .engine import Engine, Station
+from .entries import entry_of
 from .errors import Unavailable
 from .store.chunks import Chunk, chunks_of
-from .store.journal import Entry
 from .store.ledger import Ledger
 
 T = TypeVar("T")
@@ -106,13 +103,3 @@ def advance(ledger: Ledger, epoch: int, trigger: Trigger, outcomes: list[Outcome
     if ledger.epoch != epoch:
         raise Unavailable("an earlier request could not be stored, so neither was this; retry it")
     ledger.advance(*trigger.settle(outcomes, state), trigger.thresholds_in(state))
-
-
-def entry_of(ledger: Ledger, trigger: Trigger, outcomes: list[Outcome], chunks: list[Chunk]) -> Entry:
-    paths, counts = trigger.program.legend.paths, None
-    for outcome in outcomes:
-        if outcome.counts is not None:
-            counts = outcome.counts if counts is None else counts + outcome.counts
-    return Entry(
-        ledger, paths, np.zeros(TOTALS + PER_PATH * len(paths), np.int64) if counts is None else counts, chunks
-    )

@@ -20,6 +20,9 @@ class Settings(BaseSettings):
     max_body_bytes: int = Field(1 << 29, gt=0)
     max_decoded_bytes: int = Field(1 << 30, gt=0)
     max_rows: int = Field(10_000_000, gt=0)
+    max_model_bytes: int = Field(1 << 29, gt=0)
+    max_training_seconds: float = Field(3600, gt=0)
+    max_training_bytes: int = Field(1 << 33, gt=0)
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":

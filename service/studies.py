@@ -18,7 +18,8 @@ from ..filters.replay import replay
 from ..filters.state import Clock, State
 from ..filters.trigger import Trigger
 from .engine import Engine, Station
-from .intake import advance, entry_of, run
+from .entries import entry_of
+from .intake import advance, run
 from .store.chunks import ERRORS, KEPT, PageReader, chunks_of, stream_base
 
 _PAGE = 50_000
@@ -31,7 +32,9 @@ async def backtest_stored(
 ) -> dict[str, Any]:
     """Try a menu on a trigger's zero-bias sample, against its active menu and by default at its mean input rate."""
     station, candidate = engine.station(name), await engine.build(menu)
-    active, rates, end = station.active(), engine.rates(name, None), station.ledger.seqs[KEPT]
+    active, end = station.active(), station.ledger.seqs[KEPT]
+    with engine.database.reading() as connection:
+        rates = station.ledger.rates(connection, None, time.time())
     path = path or _zero_bias_path(active)
 
     def sample() -> Iterator[Batch]:

@@ -7,6 +7,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from . import model_commands, monitor_commands
+from .arguments import AsJson, Files, InputRate, MenuFile, Models, Out, Token, TriggerName, Url
+
 app = typer.Typer(
     help="A trigger for high-rate event streams: Arrow batches in, the few events that matter out.",
     no_args_is_help=True,
@@ -14,20 +17,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-Files = Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Arrow, Parquet, CSV or JSON files.")]
-MenuFile = Annotated[Path, Argument(exists=True, dir_okay=False, help="A menu, as YAML or JSON.")]
-Out = Annotated[
-    Path | None, Option("--out", "-o", help="The file to write; its ending gives the format. Default: print.")
-]
-Models = Annotated[list[str] | None, Option(help="NAME=FILE; repeat it. Default: NAME.sieve beside the menu.")]
-InputRate = Annotated[
-    float | None, Option("--rate", help="The events a second that the files stand for, if the menu has no time.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-TriggerName = Annotated[str, Argument(help="The trigger's name.")]
-Url = Annotated[str | None, Option(envvar="EVENTSIEVE_URL", help="The service. Default: http://127.0.0.1:8000.")]
-Token = Annotated[str | None, Option(envvar="EVENTSIEVE_TOKEN", help="The service's bearer token.")]
 
 
 @app.command()
@@ -42,64 +31,6 @@ def serve(
     from ..settings import Settings
 
     serve(Settings.of(host=host, port=port, data=data, token=token))
-
-
-@app.command()
-def demo(
-    seconds: Annotated[float | None, Option(min=0, help="Stop after streaming this long. Default: at Ctrl-C.")] = None,
-    port: Annotated[int, Option(help="Default: any free one.", show_default=False)] = 0,
-    data: Annotated[Path | None, Option(help="Keep the data in this folder. Default: a temporary one.")] = None,
-) -> None:
-    """Trigger on simulated collider events, and show the rates live."""
-    from .demo import run
-
-    run(seconds, port, data)
-
-
-@app.command()
-def train(
-    files: Files,
-    label: Annotated[str, Option(help="The column that holds each event's class.")],
-    out: Annotated[Path | None, Option("--out", "-o", help="Save the model in this file.")] = None,
-    name: Annotated[str | None, Option(help="Store the model on the service, under this name.")] = None,
-    kind: Annotated[str | None, Option(help="logistic (default) or knn.")] = None,
-    positive: Annotated[str | None, Option(help="The class whose probability is the score.")] = None,
-    features: Annotated[
-        list[str] | None, Option(help="A column or expression to learn from; repeat it. Default: all numeric.")
-    ] = None,
-    exclude: Annotated[list[str] | None, Option(help="A column to leave out; repeat it.")] = None,
-    scale: Annotated[str | None, Option(help="standard (default) or none.")] = None,
-    k: Annotated[int | None, Option("--k", help="kNN: the number of neighbours. Default: 15.")] = None,
-    vote: Annotated[str | None, Option(help="kNN: uniform (default) or distance.")] = None,
-    c: Annotated[float | None, Option("--C", help="Logistic: the inverse of the L2 penalty. Default: 1.")] = None,
-    cv: Annotated[int | None, Option(help="Validation folds; 0 for none. Default: 5.")] = None,
-    seed: Annotated[int | None, Option(help="Decides the folds and kNN ties. Default: 0.")] = None,
-    url: Url = None,
-    token: Token = None,
-) -> None:
-    """Train a model on labelled files, and print its card."""
-    if out is None and name is None:
-        raise typer.BadParameter("say where the model goes: --out FILE, --name NAME or both")
-    from . import offline
-
-    options = {"kind": kind, "label": label, "positive": positive, "features": features, "exclude": exclude}
-    offline.train(
-        files, options | {"scale": scale, "k": k, "vote": vote, "C": c, "cv": cv, "seed": seed}, out, name, url, token
-    )
-
-
-@app.command()
-def score(
-    model: Annotated[str, Argument(help="A model file, or the name of a model on the service.")],
-    files: Files,
-    out: Out = None,
-    url: Url = None,
-    token: Token = None,
-) -> None:
-    """Write a row of a model's outputs for each event."""
-    from . import offline
-
-    offline.score(model, files, out, url, token)
 
 
 @app.command("filter")
@@ -151,21 +82,6 @@ def tail(
     from . import remote
 
     remote.tail(remote.Client(url, token).pages(trigger, after, limit, path, errors, 30 if follow else 0), out)
-
-
-@app.command()
-def rates(
-    trigger: TriggerName,
-    window: Annotated[float | None, Option(help="Seconds to look back. Default: since creation.")] = None,
-    watch: Annotated[bool, Option("--watch", help="Refresh every second.")] = False,
-    as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-) -> None:
-    """Show how much a trigger sees and keeps."""
-    from . import remote
-
-    remote.rates(remote.Client(url, token), trigger, window, watch, as_json)
 
 
 @app.command()
@@ -247,6 +163,10 @@ def rollback(
     from . import remote
 
     remote.show(remote.Client(url, token).rollback(trigger, to))
+
+
+app.add_typer(model_commands.app)
+app.add_typer(monitor_commands.app)
 
 
 def main() -> None:

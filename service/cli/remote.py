@@ -1,13 +1,10 @@
 """The commands that talk to a service."""
 
-import contextlib
 import json
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from rich.live import Live
 
 from ...events.layout import layout_of
 from ..client import Client as Client
@@ -30,22 +27,3 @@ def tail(pages: Iterator[pa.Table], out: Path | None) -> None:
         for page in pages:
             for batch in page.to_batches() or [layout_of(page.schema).no_events]:
                 add(batch)
-
-
-def rates(client: Client, trigger: str, window: float | None, watch: bool, as_json: bool) -> None:
-    with (
-        Live(console=display.out, auto_refresh=False, redirect_stdout=False)
-        if watch
-        else contextlib.nullcontext() as live
-    ):
-        while True:
-            report = client.rates(trigger, window)
-            if as_json:
-                print(json.dumps(report), flush=True)
-            elif live and display.out.is_terminal:
-                live.update(display.rates_table(trigger, report), refresh=True)
-            else:
-                display.out.print(display.rates_table(trigger, report))
-            if not watch:
-                return
-            time.sleep(1)

@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
@@ -15,16 +14,16 @@ from ...events.formats import Format
 from ...filters.menu import Menu
 from ..engine import Engine
 from ..jobs import Jobs
-from ..metrics import registry_of
-from . import hot, problems, routes, schemas, study_routes
+from ..monitor.monitor import Monitor
+from . import hot, model_routes, monitor_routes, problems, routes, schemas, study_routes
 from .access import OPEN_PATHS, Access
 from .body import Fill, Headers
 
 
 class App:
-    def __init__(self, engine: Engine, jobs: Jobs, token: str | None) -> None:
+    def __init__(self, engine: Engine, jobs: Jobs, monitor: Monitor, token: str | None) -> None:
         self._engine, self._access, self._api = engine, Access(token), _Api(secured=token is not None)
-        self._api.state.engine, self._api.state.jobs, self._api.state.metrics = engine, jobs, registry_of(engine)
+        self._api.state.engine, self._api.state.jobs, self._api.state.monitor = engine, jobs, monitor
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -52,9 +51,14 @@ class _Api(FastAPI):
             exception_handlers=dict.fromkeys([SieveError, RequestValidationError, HTTPException, Exception], _refuse),
         )
         self._secured = secured
-        for router in (routes.models, routes.triggers, study_routes.router, routes.operations):
+        for router in (
+            model_routes.router,
+            routes.triggers,
+            study_routes.router,
+            monitor_routes.router,
+            routes.operations,
+        ):
             self.include_router(router)
-        self.get("/", include_in_schema=False)(lambda: RedirectResponse("/docs"))
 
     def openapi(self) -> dict[str, Any]:
         """FastAPI's document, with what it cannot see: bodies that are read as raw bytes, and the token."""

@@ -11,6 +11,7 @@ from ...events.errors import Unreadable
 from ...filters import menu
 from ..engine import Engine
 from ..jobs import Jobs
+from ..monitor.monitor import Monitor
 from . import hot
 from .body import BROKEN_OFF, Body
 
@@ -23,6 +24,11 @@ async def _jobs(request: Request) -> Jobs:
     return request.app.state.jobs  # type: ignore[no-any-return]
 
 
+async def _monitor(request: Request) -> Monitor:
+    return request.app.state.monitor  # type: ignore[no-any-return]
+
+
+Watching = Annotated[Monitor, Depends(_monitor)]
 Running = Annotated[Engine, Depends(_engine)]
 Training = Annotated[Jobs, Depends(_jobs)]
 Window = Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds to look back.")]

@@ -1,9 +1,7 @@
 """The two routes that carry the traffic. They use nothing of FastAPI, so that a connection can run them directly."""
 
-import json
 import re
 from collections.abc import Callable, Coroutine
-from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,11 +10,10 @@ from ...events.errors import Invalid
 from ...events.formats import Format
 from ...events.output import encode
 from ...events.tables import table_of
-from ...filters.counts import PATH_KEPT, PER_PATH, TOTALS
-from ...filters.legend import Legend
 from ...filters.trigger import checked_rate
 from ...models.model import Model
 from ..engine import Engine
+from ..entries import summary
 from ..intake import INLINE, Intake, run
 from .body import Body, Fill, Headers
 from .media import accepted_format
@@ -52,8 +49,7 @@ async def post_events(engine: Engine, name: str, headers: Headers, fill: Fill) -
         await committed
     if wanted and table is not None:
         return wanted, table
-    counts, template = totals.tolist(), _summary(intake.trigger.program.legend)
-    return Format.JSON, template % (*counts[:TOTALS], *counts[TOTALS + PATH_KEPT :: PER_PATH])
+    return Format.JSON, summary(intake.trigger.program.legend, totals)
 
 
 def _input_rate(text: bytes) -> float | None:
@@ -61,12 +57,6 @@ def _input_rate(text: bytes) -> float | None:
         return checked_rate(float(text))
     except ValueError:
         raise Invalid("Sieve-Input-Rate must be a positive number of events a second") from None
-
-
-@lru_cache(maxsize=256)
-def _summary(legend: Legend) -> bytes:
-    paths = ",".join(json.dumps(path).replace("%", "%%") + ":%d" for path in legend.paths)
-    return f'{{"seen":%d,"kept":%d,"errors":%d,"paths":{{{paths}}},"menu":"{legend.menu}"}}'.encode()
 
 
 async def post_score(engine: Engine, name: str, headers: Headers, fill: Fill) -> tuple[Format, bytes]:

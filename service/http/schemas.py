@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ...events.formats import Format
 from ...filters.menu import Menu
@@ -15,32 +15,6 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str = Field(description="The cause, and how to mend it.")
-
-
-class Card(BaseModel):
-    """A model version. The other keys are the options it was trained with and its validation figures."""
-
-    model_config = ConfigDict(extra="allow")
-
-    name: str
-    version: int
-    created: datetime
-    kind: str
-    features: list[str]
-
-
-class ModelSummary(BaseModel):
-    name: str
-    kind: str
-    version: int = Field(description="The newest.")
-    versions: list[int]
-
-
-class Job(BaseModel):
-    id: str
-    status: Literal["queued", "running", "done", "failed"]
-    model: Card | None
-    error: Problem | None
 
 
 class ActiveMenu(Menu):
@@ -56,36 +30,6 @@ class Summary(BaseModel):
     errors: int
     paths: dict[str, int] = Field(description="The events that each path kept.")
     menu: str
-
-
-class PathRates(BaseModel):
-    passed: int = Field(description="Passed the condition, before the prescale.")
-    kept: int
-    pure: int = Field(description="Kept by this path alone.")
-    unknown: int = Field(description="Left undecided.")
-    kept_hz: float
-    suppressed: int = Field(0, description="Held back by the cooldown.")
-    evicted: int = Field(0, description="Entities that a full cooldown forgot early.")
-    would_keep: int = Field(0, description="A shadow path would have kept them.")
-    would_add: int = Field(0, description="Of those, the ones that no other path kept.")
-    threshold: float | None = Field(None, description="The rank that an event now needs.")
-
-
-class Rates(BaseModel):
-    seen: int
-    kept: int
-    errors: int
-    reduction: float | None = Field(description="Events seen for each one kept; null while none is kept.")
-    paths: dict[str, PathRates]
-    seconds: float = Field(description="The time that the counts cover.")
-    seen_hz: float
-    kept_hz: float
-    menu: str | None
-
-
-class Thresholds(BaseModel):
-    time: datetime
-    thresholds: dict[str, float | None]
 
 
 class PastMenu(BaseModel):

@@ -14,6 +14,7 @@ import uvloop
 from ..engine import Engine
 from ..errors import Conflict
 from ..jobs import Jobs
+from ..monitor.monitor import Monitor
 from ..settings import Settings
 from ..store.database import Database
 from ..warmup import warm_up
@@ -59,6 +60,8 @@ async def _run(
     engine = Engine(settings, database)
     await engine.start()
     jobs = Jobs(engine)
+    monitor = Monitor(engine, jobs)
+    await monitor.start()
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -70,10 +73,11 @@ async def _run(
             engine.stop_waiting()
             await super().shutdown(sockets)
             await jobs.close()
+            await monitor.close()
             await asyncio.shield(engine.close())
 
     config = uvicorn.Config(
-        App(engine, jobs, token),
+        App(engine, jobs, monitor, token),
         http=Connection,  # type: ignore[arg-type]
         ws="none",
         interface="asgi3",

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 
 from .. import studies
 from . import schemas
-from .context import Running, Window, body_of, menu_of
+from .context import Running, body_of, menu_of
 
 router = APIRouter(prefix="/v1/triggers/{name}", tags=["menus"])
 
@@ -26,12 +26,6 @@ async def rollback(
 ) -> Response:
     """Activate a past menu again, with the models that it had."""
     return JSONResponse((await engine.roll_back(name, to)).describe())
-
-
-@router.get("/thresholds", response_model=list[schemas.Thresholds])
-async def thresholds(name: str, engine: Running, window: Window = None) -> Response:
-    """The thresholds of the paths with a rank, over time."""
-    return JSONResponse(engine.thresholds(name, window))
 
 
 @router.post("/backtest", openapi_extra=schemas.request(schemas.MENUS))

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from .engine import Engine
+from ..engine import Engine
 
 _TOTALS = {"seen": "Events judged.", "kept": "Events kept by any path.", "errors": "Events sent to the error stream."}
 _PER_PATH = {

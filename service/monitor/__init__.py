@@ -1,0 +1,1 @@
+"""What a trigger is doing: rates, efficiency and drift."""

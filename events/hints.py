@@ -5,11 +5,12 @@ its neighbours are. Ids, and integers that a float64 would round, stay integers.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from .columns import named_like_an_id
+from .dialect import Dialect
 
 #: Field metadata of a float64 column that came from text, so that its whole numbers are written as they came.
 FROM_TEXT = {b"eventsieve": b"number"}
@@ -27,10 +28,14 @@ class Hints:
     texts: frozenset[str] = frozenset()
     ids: frozenset[str] = frozenset()
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)
+    dialect: Dialect | None = None
 
     def __or__(self, other: "Hints") -> "Hints":
         sets = (getattr(self, name) | getattr(other, name) for name in ("needed", "numbers", "texts", "ids"))
-        return Hints(*sets, {**self.declared, **other.declared})  # type: ignore[call-arg]
+        return Hints(*sets, {**self.declared, **other.declared}, other.dialect or self.dialect)  # type: ignore[call-arg]
+
+    def using(self, dialect: Dialect | None) -> "Hints":
+        return self if dialect is None else replace(self, dialect=dialect)
 
     @classmethod
     def for_numbers(cls, names: Iterable[str]) -> "Hints":

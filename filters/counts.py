@@ -13,6 +13,8 @@ TOTAL_NAMES = "seen", "kept", "errors"
 #: Only cooldowns and shadow paths have the last four, so those are reported once they are not zero.
 PATH_NAMES = "passed", "kept", "pure", "unknown", "suppressed", "evicted", "would_keep", "would_add"
 TOTALS, PER_PATH = len(TOTAL_NAMES), len(PATH_NAMES)
+#: What the numbers of a menu's count vectors mean.
+Scheme = tuple[str, ...]
 
 
 class Counts:

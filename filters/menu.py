@@ -137,6 +137,15 @@ class Menu(BaseModel):
         min_length=1, max_length=1024
     )
 
+    def zero_bias_path(self) -> str | None:
+        """The path that keeps the most events whatever they hold."""
+        blind = {
+            name: path.prescale
+            for name, path in self.paths.items()
+            if path.enabled and path.when.strip().lower() == "true" and not (path.rank or path.once_per or path.shadow)
+        }
+        return min(blind, key=blind.__getitem__, default=None)
+
     def document(self) -> dict[str, Any]:
         """The menu as plain data, without the settings that are at their defaults."""
         return self.model_dump(exclude_defaults=True)

@@ -56,6 +56,7 @@ class Program(ParsedMenu):
         self.legend = Legend(
             xxhash.xxh3_64_hexdigest(json.dumps(pinned).encode()), tuple(self.paths), tuple(self.models)
         )
+        self.scheme = self.legend.paths
         self.staged = [(number, rule) for number, rule in enumerate(self.rules) if rule.staged]
         places = {number: place for place, (number, _) in enumerate(self.staged, 1)}
         rows = [

@@ -15,7 +15,10 @@ from .store.journal import Entry
 from .store.ledger import Ledger
 
 
-def entry_of(ledger: Ledger, trigger: Trigger, outcomes: list[Outcome], chunks: list[Chunk]) -> Entry:
+def entry_of(
+    ledger: Ledger, trigger: Trigger, outcomes: list[Outcome], chunks: list[Chunk], began: int = 0, received: int = 0
+) -> Entry:
+    """`began` is when the request came, by `perf_counter_ns`, and `received` the bytes of its body."""
     paths, counts = trigger.program.legend.paths, None
     for outcome in outcomes:
         if outcome.counts is not None:

@@ -98,6 +98,9 @@ class Ledger:
             statements += [(thin, (self.number, self._second - age, step)) for age, step in _RESOLUTIONS]
         return statements
 
+    def committed(self, seconds: float) -> None:
+        """Note how long a commit of its events took."""
+
     def growth(self) -> asyncio.Event:
         """Set when events are next stored."""
         self._growth = self._growth or asyncio.Event()

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ...events import sources
 from ...events.formats import Format
+from ...events.hints import Hints
 from ...events.output import encode
 from ...events.tables import table_of
 from ...models.dataset import hints_for
@@ -39,6 +40,11 @@ class Models(Transport):
     def card(self, name: str) -> dict[str, Any]:
         return self._json("GET", "models", name)
 
+    @staticmethod
+    def _hints_of(card: dict[str, Any]) -> Hints:
+        """How to read text for a model."""
+        return feature_hints(card["features"], card["formulas"])
+
     def score(self, name: str, events: sources.Source) -> pa.Table:
         return table_of(list(self.score_batches(name, events)))
 
@@ -47,6 +53,6 @@ class Models(Transport):
     ) -> Iterator[pa.RecordBatch]:
         """Like `score`, a batch at a time, all by one version of the model."""
         card = self.card(name)
-        for body in bodies(sources.batches(events, feature_hints(card["features"], card["formulas"]), progress)):
+        for body in bodies(sources.batches(events, self._hints_of(card), progress)):
             answer = self._call("POST", "models", f"{card['name']}@{card['version']}", "/score", **body)
             yield from pa.ipc.open_stream(answer.content)

@@ -69,7 +69,7 @@ class Engine:
                 query = "SELECT menu FROM menus WHERE trigger = ? ORDER BY id DESC LIMIT 1"
                 if text := connection.execute(query, (number,)).fetchone()[0]:
                     station.trigger = await self.build(load_menu(json.loads(text)), from_history=True)
-                    ledger.counts.add(station.trigger.program.legend.paths)
+                    ledger.counts.add(station.trigger.program.scheme)
 
     def stop_waiting(self) -> None:
         """End the reads that wait for events, so that they do not hold up a shutdown."""
@@ -106,7 +106,7 @@ class Engine:
             created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?, NULL)", (number, name, now)
             await self.writer.write(created, _menu_row(number, trigger))
             self.stations[name], station.trigger = station, trigger
-            station.ledger.counts.add(trigger.program.legend.paths)
+            station.ledger.counts.add(trigger.program.scheme)
             return station
 
     def model_version(self, reference: str) -> Version:

@@ -35,7 +35,10 @@ async def backtest_stored(
     active, end = station.active(), station.ledger.seqs[KEPT]
     with engine.database.reading() as connection:
         rates = station.ledger.rates(connection, None, time.time())
-    path = path or _zero_bias_path(active)
+    if not (path := path or active.menu.zero_bias_path()):
+        raise Invalid(
+            "the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample"
+        )
 
     def sample() -> Iterator[Batch]:
         after = max(end - _SAMPLE, 0)
@@ -47,13 +50,6 @@ async def backtest_stored(
 
     rate = input_rate or (None if menu.time else rates["seen_hz"] or None)
     return await asyncio.to_thread(backtest, candidate.program, sample(), rate, active.program, path) | {"sample": path}
-
-
-def _zero_bias_path(trigger: Trigger) -> str:
-    for name, path in trigger.program.paths.items():
-        if path.when.lower() == "true" and not (path.rank or path.once_per or path.shadow):
-            return name
-    raise Invalid("the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample")
 
 
 async def explain_event(station: Station, trigger: Trigger, events: Iterator[Batch], row: int) -> dict[str, Any]:
@@ -68,7 +64,7 @@ async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
     station = engine.station(name)
     trigger, ledger, counts = station.active(), station.ledger, Counts()
     end, replayed, unknown = ledger.seqs[ERRORS], 0, 0
-    counts.add(trigger.program.legend.paths)
+    counts.add(trigger.program.scheme)
 
     def judge(batches: list[Any], state: State) -> tuple[list[Outcome], State]:
         outcomes = []
@@ -89,7 +85,7 @@ async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
             committed = engine.journal.add(entry := entry_of(ledger, trigger, outcomes, chunks), durably=True)
         if committed:
             await committed
-        counts.add(entry.paths, entry.counts)
+        counts.add(entry.scheme, entry.counts)
         replayed, unknown = replayed + page.num_rows, unknown + sum(o.errors.rows for o in outcomes if o.errors)
     report = counts.report()
     paths = {path: own["kept"] for path, own in report["paths"].items()}

@@ -12,7 +12,6 @@ from ...events.hints import Hints
 from ...events.tables import table_of
 from ...filters.menu import MenuSource, load_menu
 from ...filters.parsed import ParsedMenu
-from ...models.features import feature_hints
 from .models import Models
 from .transport import bodies
 
@@ -65,7 +64,7 @@ class Triggers(Models):
         )
         hints = menu.hints()
         for card in map(self.card, menu.menu.models.values()):
-            hints |= feature_hints(card["features"], card["formulas"])
+            hints |= self._hints_of(card)
         return menu, hints
 
     def history(self, name: str) -> list[dict[str, Any]]:

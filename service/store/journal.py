@@ -10,7 +10,7 @@ import time
 from typing import NamedTuple
 
 from ...events.jit import Array
-from ...filters.counts import Counts
+from ...filters.counts import Counts, Scheme
 from ...filters.state import START
 from ..errors import Unavailable
 from .chunks import Chunk, stream_base
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     """What one request adds."""
 
     ledger: Ledger
-    paths: tuple[str, ...]
+    scheme: Scheme
     counts: Array
     chunks: list[Chunk]
 
@@ -47,7 +47,7 @@ class Journal:
     def add(self, entry: Entry, durably: bool = False) -> asyncio.Future[None] | None:
         """Returns what to wait for before answering; nothing if the entry has only counts and the store is sound."""
         if not (entry.chunks or self.fault or durably):
-            entry.ledger.counts.add(entry.paths, entry.counts)
+            entry.ledger.counts.add(entry.scheme, entry.counts)
             self._remember(entry.ledger)
             return None
         committed = self._loop.create_future()
@@ -93,7 +93,7 @@ class Journal:
         layouts, values = {}, []
         for entry, _ in group:
             draft = drafts[entry.ledger]
-            draft.counts.add(entry.paths, entry.counts)
+            draft.counts.add(entry.scheme, entry.counts)
             for stream, rows, layout, verdicts, events in entry.chunks:
                 draft.seqs[stream] += rows
                 key = stream_base(entry.ledger.number, stream) + draft.seqs[stream]
@@ -117,7 +117,7 @@ class Journal:
                 self._go_back({*drafts, *self._ahead, *(entry.ledger for entry, _ in group)})
             for entry, committed in group:
                 if not error:
-                    entry.ledger.counts.add(entry.paths, entry.counts)
+                    entry.ledger.counts.add(entry.scheme, entry.counts)
                 resolve(committed, error)
             for ledger, draft in drafts.items():
                 if error:
@@ -125,6 +125,7 @@ class Journal:
                 elif ledger.seqs != draft.seqs:
                     ledger.seqs = draft.seqs
                     ledger.announce()
+                    ledger.committed(time.time() - now)
             if not error:
                 self._layouts.update(layouts)
             self._busy = bool(self._waiting)

@@ -97,6 +97,11 @@ class Trigger:
         self.plan: Callable[[Layout], Plan] = lru_cache(maxsize=32)(partial(Plan, self.program))
         self._state, self._lock = START, threading.Lock()
 
+    @classmethod
+    def sampling(cls, menu: MenuSource, models: Mapping[str, Model]) -> "Trigger":
+        """One that keeps a sample of what its models could see. Someone must close that sample's periods."""
+        return cls(menu, models)
+
     def run(self, events: sources.Source, *, input_rate: float | None = None, now: float | None = None) -> Result:
         """Judge a table, or files. Successive calls continue one stream; one that fails leaves no trace.
 

@@ -1,125 +1,139 @@
-"""Reading CSV: pyarrow splits it into cells, and each column takes the first type that changes none of them."""
+"""Reading delimited text: pyarrow splits it into cells, below the heading."""
 
-from collections.abc import Callable, Iterable, Iterator
+import codecs
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from .arrays import strings
-from .errors import Invalid
-from .hints import INEXACT, Hints, rounds
+from .cell_types import type_cells
+from .errors import TooLarge, Unreadable
+from .headings import HEAD_BYTES, Heading, find_heading
+from .hints import Hints
 from .layout import layout_of
+from .limits import Allowance
+from .numerals import decimal_mark, single_spaced
 
-_ABSENT = strings(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"])
-_INTEGERS = [pa.int64(), pa.uint64()]
+#: Text up to this size is read in one piece, and longer text twice, in blocks of a quarter of it.
+WHOLE = 1 << 24
 
 
-def read_cells(source: pa.NativeFile, delimiter: str, block_size: int) -> Iterator[pa.RecordBatch]:
+def read_csv(
+    file: pa.NativeFile, delimiter: str, hints: Hints, allowance: Allowance | None = None
+) -> Iterator[pa.RecordBatch]:
+    """The events in a file; at least one batch. `delimiter` is the one to expect."""
+    _check_utf8(file)
+    heading = find_heading(file.read_at(min(HEAD_BYTES, file.size()), 0), delimiter, hints)
+    whole = list(_blocks(file, heading, hints, allowance)) if file.size() <= WHOLE else None
+    if not whole and allowance:
+        for _ in _blocks(file, heading, hints, allowance):  # Only to charge them before any is kept.
+            pass
+
+    def blocks() -> Iterable[pa.RecordBatch]:
+        return whole or _blocks(file, heading, hints, None)
+
+    mark: str | None = hints.dialect.decimal
+    if not mark and heading.delimiter != ",":
+        figures = [i for i, name in enumerate(heading.names) if name not in hints.texts and name not in hints.ids]
+        mark = decimal_mark((block.select(figures) for block in blocks()), heading.delimiter)
+    yield from type_cells(blocks, hints, mark or ".")
+
+
+def whole_lines(file: pa.NativeFile, size: int) -> Iterator[bytes]:
+    rest = b""
+    while block := file.read(size):
+        text = rest + block
+        end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r") + 1)
+        if len(rest := text[end:]) > WHOLE:
+            raise TooLarge(f"a line is longer than {WHOLE:,} bytes")
+        yield text[:end]
+    yield rest
+
+
+def _check_utf8(file: pa.NativeFile) -> None:
+    try:
+        for _ in codecs.iterdecode(iter(lambda: file.read(min(file.size(), 1 << 20)), b""), "utf-8"):
+            pass
+    except UnicodeError:
+        raise Unreadable("this is not Arrow, Parquet or UTF-8 text; from a spreadsheet, save as CSV UTF-8") from None
+
+
+def _blocks(
+    file: pa.NativeFile, heading: Heading, hints: Hints, allowance: Allowance | None
+) -> Iterator[pa.RecordBatch]:
     """Blocks of strings; at least one."""
-    reader = pa.csv.open_csv(
-        source,
-        pa.csv.ReadOptions(block_size=block_size, use_threads=False),
-        pa.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
-        pa.csv.ConvertOptions(default_column_type=pa.string()),
-    )
-    header, *others = layout_of(reader.schema).names
-    if not others and (";" in header or "\t" in header):
-        raise Invalid(
-            f"the header {header!r:.60} is separated by semicolons or tabs; save the file with commas, "
-            "or with tabs as .tsv or text/tab-separated-values"
+    names, empty = heading.names, True
+    for block in _split(file, heading):
+        if allowance:  # A cell takes four bytes as a string, and eight more as a number.
+            allowance.charge(block.num_rows, block.get_total_buffer_size() + 8 * block.num_rows * len(names))
+        if (block := _without_blank_rows(block)).num_rows:
+            empty = False
+            yield _trimmed(block, heading, hints)
+    if empty:
+        yield pa.RecordBatch.from_arrays([strings([])] * len(names), names)
+
+
+def _split(file: pa.NativeFile, heading: Heading) -> Iterator[pa.RecordBatch]:
+    if len(named := list(filter(None, heading.names))) > len(set(named)):
+        layout_of(pa.schema([(name, pa.null()) for name in named]))  # It says which.
+    size = file.size() - heading.start
+    step = size + 1 if size <= WHOLE else WHOLE // 4
+    stream = file.get_stream(heading.start, size)  # A position of its own, since pyarrow reads ahead on a thread.
+    if heading.delimiter == " ":
+        texts = map(single_spaced, whole_lines(stream, step))
+        blocks = chain.from_iterable(_cells(pa.BufferReader(text), heading, len(text) + 1) for text in texts)
+    else:
+        blocks = chain(_cells(stream, heading, step))
+    for count, block in enumerate(blocks, 1):
+        file.seek(heading.start + min(count * step, size))  # For whoever shows progress.
+        yield block
+
+
+def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
+    odd = []
+
+    def judge(row: pa.csv.InvalidRow) -> str:
+        if not row.text.strip(heading.delimiter + ' \t"'):
+            return "skip"
+        odd.append(row)
+        return "error"
+
+    try:
+        yield from pa.csv.open_csv(
+            source,
+            pa.csv.ReadOptions(column_names=heading.names, block_size=step, use_threads=False),
+            pa.csv.ParseOptions(delimiter=heading.delimiter, newlines_in_values=True, invalid_row_handler=judge),
+            pa.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
         )
-    yield next(reader, None) or pa.RecordBatch.from_arrays([strings([]) for _ in reader.schema], schema=reader.schema)
-    yield from reader
+    except pa.ArrowInvalid as error:
+        if odd:
+            raise Unreadable(
+                f"the table has {len(heading.names):,} columns, but the row {odd[0].text!r:.60} has "
+                f"{odd[0].actual_columns:,}; mend it, or give the right `delimiter`"
+            ) from None
+        if "Empty CSV" not in str(error):
+            raise
 
 
-def type_cells(blocks: Callable[[], Iterable[pa.RecordBatch]], hints: Hints) -> Iterator[pa.RecordBatch]:
-    """Give types to blocks of strings, going over them as often as it takes to find types that hold for all."""
-    columns: dict[str, _Column] = {}
-    unsettled = True
-    while unsettled:
-        unsettled, count = False, 0
-        for block in blocks():
-            columns = columns or {name: _Column(name, hints) for name in block.schema.names}
-            before = [column.kind for column in columns.values()]
-            values = [column.convert(block[name]) for name, column in columns.items()]
-            unsettled |= count > 0 and before != [column.kind for column in columns.values()]
-            count += 1
-    for name, column in columns.items():
-        if column.settle() and count == 1:
-            values[block.schema.get_field_index(name)] = block[name]
-    schema = pa.schema([hints.describe(name, column.kind) for name, column in columns.items()])
-    if count == 1:
-        yield pa.RecordBatch.from_arrays(values, schema=schema)
-        return
-    for block in blocks():
-        yield pa.RecordBatch.from_arrays(
-            [column.convert(block[name]) for name, column in columns.items()], schema=schema
-        )
+def _without_blank_rows(block: pa.RecordBatch) -> pa.RecordBatch:
+    blank = None
+    for cells in block.columns:
+        # In a lone column, an empty cell was written as "", which is an event.
+        here = pc.match_substring_regex(cells, r"^\s*$" if block.num_columns > 1 else r"^\s+$")
+        if not (blank := here if blank is None else pc.and_(blank, here)).true_count:
+            return block
+    return block.filter(pc.invert(blank))
 
 
-class _Column:
-    """The types that a column may still take, best first."""
-
-    def __init__(self, name: str, hints: Hints) -> None:
-        self._name = name
-        self._expected = name in hints.numbers or name in hints.declared
-        self._has_values = False
-        numeric = [*_INTEGERS, pa.float64()] if hints.is_id(name) else [pa.float64(), *_INTEGERS]
-        if name in hints.declared:
-            self._types = [hints.declared[name]]
-        elif name in hints.texts:
-            self._types = [pa.string()]
-        elif name in hints.numbers:
-            self._types = [*numeric, pa.bool_()]
-        else:
-            self._types = [pa.null(), *(_INTEGERS if name in hints.ids else [*numeric, pa.bool_()]), pa.string()]
-
-    @property
-    def kind(self) -> pa.DataType:
-        return self._types[0]
-
-    def convert(self, cells: pa.Array) -> pa.Array:
-        while (values := self._as(self.kind, cells)) is None:
-            if len(self._types) == 1:
-                raise self._refusal(cells)
-            self._types.pop(0)
-        self._has_values |= values.null_count < len(values)
-        return values
-
-    def settle(self) -> bool:
-        """Turn to strings, and say so, if no number stands beside the column's "NA": it may be Namibia."""
-        if self._has_values or self._expected or pa.types.is_null(self.kind):
-            return False
-        self._types = [pa.string()]
-        return True
-
-    def _as(self, kind: pa.DataType, cells: pa.Array) -> pa.Array | None:
-        if pa.types.is_string(kind):
-            return cells
-        if pa.types.is_null(kind):
-            return None if pc.max(pc.binary_length(cells)).as_py() else pa.nulls(len(cells))
-        cells = pc.ascii_trim_whitespace(cells)
-        if (absent := pc.is_in(cells, _ABSENT)).true_count:
-            cells = pc.if_else(absent, pa.nulls(len(cells), pa.string()), cells)
-        try:
-            values = cells.cast(kind)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return None
-        if not self._expected:
-            if pc.match_substring_regex(cells, r"^(\+|-?0[0-9xX])").true_count:  # 007 and +4412 are codes.
-                return None
-            if pa.types.is_boolean(kind) and pc.ascii_is_decimal(cells).true_count:
-                return None
-        if pa.types.is_float64(kind) and (pc.max(pc.abs(values)).as_py() or 0) >= INEXACT:
-            large = cells.filter(pc.greater_equal(pc.abs(values), float(INEXACT)))
-            return None if any(map(rounds, large.to_pylist())) else values
-        return values
-
-    def _refusal(self, cells: pa.Array) -> Invalid:
-        wanted = pa.float64() if pa.types.is_boolean(self.kind) else self.kind
-        while len(cells) > 1:  # Halve the block down to a cell that does not convert.
-            half = cells[: len(cells) // 2]
-            cells = half if self._as(wanted, half) is None else cells[len(half) :]
-        what = "a number that float64 holds" if pa.types.is_float64(wanted) else f"of type {wanted}"
-        return Invalid(f'column "{self._name}" holds {cells[0].as_py()!r:.60}, which is not {what}')
+def _trimmed(block: pa.RecordBatch, heading: Heading, hints: Hints) -> pa.RecordBatch:
+    """Without the padding that follows each delimiter, or that would make a cut miss a text."""
+    for position, name in enumerate(heading.names):
+        if heading.spaced or name in hints.texts:
+            cells = pc.utf8_trim_whitespace(block.column(position))
+            if heading.spaced:  # pyarrow sees no quote that a space precedes.
+                cells = pc.replace_substring_regex(cells, '^"([^"]*)"$', r"\1")
+            block = block.set_column(position, name, cells)
+    return block

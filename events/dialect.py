@@ -14,9 +14,13 @@ class Dialect(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    delimiter: str | None = Field(None, description='What separates the cells of a text file, such as ";" or "tab".')
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of a text file's numbers.")
-    header: bool | None = Field(None, description="Whether a text file names its columns; if not, they are c0, c1, ...")
+    delimiter: str | None = Field(
+        default=None, description='What separates the cells of a text file, such as ";" or "tab".'
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark of a text file's numbers.")
+    header: bool | None = Field(
+        default=None, description="Whether a text file names its columns; if not, they are c0, c1, ..."
+    )
 
     @field_validator("delimiter")
     @classmethod

@@ -1,17 +1,21 @@
 """The formats that tables travel in, and decoding a whole body of any of them."""
 
+import contextlib
 import enum
 import re
+import zlib
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from . import ipc
 from .batch import Batch
-from .csv_text import read_cells, type_cells
+from .csv_text import read_csv
 from .errors import Unreadable
+from .headings import plain_heading
 from .hints import Hints
-from .jit import Array
+from .jit import Array, aligned
 from .json_text import read_json
 from .layout import layout_of
 from .limits import Allowance
@@ -45,6 +49,7 @@ SUFFIXES = {
     ".jsonl": Format.JSON_LINES,
     ".ndjson": Format.JSON_LINES,
 }
+GZIP = b"\x1f\x8b\x08"
 _SIGNATURES = (
     (re.compile(rb"\xff{4}"), Format.ARROW_STREAM),
     (re.compile(rb"ARROW1\0"), Format.ARROW_FILE),
@@ -56,11 +61,17 @@ _SIGNATURES = (
 
 def recognise(head: bytes, otherwise: Format = Format.CSV) -> Format:
     """The format that data of no stated type starts like."""
+    if head.startswith(GZIP):
+        with contextlib.suppress(zlib.error):
+            head = zlib.decompressobj(31).decompress(head, 256)
     return next((form for signature, form in _SIGNATURES if signature.match(head)), otherwise)
 
 
 def decode(memory: Array, form: Format, hints: Hints, allowance: Allowance) -> Iterator[Batch]:
     """The batches in a body; at least one. They may live in `memory`."""
+    if memory.data[:3] == GZIP:
+        memory = _inflate(memory, allowance)
+        form = recognise(memory[:256].tobytes(), form)
     if not len(memory):
         raise Unreadable("the body is empty; send a table of events")
     if form is Format.ARROW_STREAM:
@@ -69,20 +80,45 @@ def decode(memory: Array, form: Format, hints: Hints, allowance: Allowance) -> I
         yield from ipc.read_file(memory, allowance)
     elif form is Format.PARQUET:
         yield from map(Batch.of, read_parquet(pa.BufferReader(pa.py_buffer(memory)), allowance))
+    elif form in DELIMITERS:
+        with ipc.reading("the CSV"):
+            yield from map(Batch.of, read_csv(pa.BufferReader(memory.data), DELIMITERS[form], hints, allowance))
     else:
-        batch = read_text(memory.tobytes(), form, hints)
-        allowance.charge(batch.num_rows, 0)
-        yield Batch.of(batch)
+        with ipc.reading("the JSON"):
+            yield Batch.of(read_json(memory.tobytes(), hints, allowance))
 
 
 def read_text(text: bytes, form: Format, hints: Hints) -> pa.RecordBatch:
+    return next(decode(np.frombuffer(text, np.uint8), form, hints, Allowance(1 << 30, 1 << 30))).arrow
+
+
+def is_quick(memory: Array, form: Format, hints: Hints) -> bool:
+    """Whether a small body is sure to decode in a moment: it is text that neither expands nor needs the sniffer."""
+    if (text := memory.tobytes()).startswith(GZIP):
+        return False
     if form not in DELIMITERS:
-        with ipc.reading("the JSON"):
-            return ipc.validated(read_json(text, hints))
-    with ipc.reading("the CSV"):
-        # pyarrow cannot read a header that no line end follows.
-        cells = pa.concat_batches(list(read_cells(pa.BufferReader(text + b"\n"), DELIMITERS[form], len(text) + 2)))
-        return next(type_cells(lambda: [cells], hints))
+        return form in (Format.JSON, Format.JSON_LINES)
+    try:
+        return plain_heading(text, DELIMITERS[form], hints) is not None
+    except ValueError:  # Refusing is quick.
+        return True
+
+
+def inflated(file: pa.NativeFile) -> Iterator[bytes]:
+    with ipc.reading("the gzip data"):
+        stream = pa.CompressedInputStream(file, "gzip")
+        while block := stream.read(1 << 20):
+            yield block
+
+
+def _inflate(memory: Array, allowance: Allowance) -> Array:
+    """gzip states no size that can be trusted, so it is measured first, with nothing kept."""
+    size = 0
+    for block in inflated(pa.BufferReader(memory.data)):
+        allowance.check(0, size := size + len(block))
+    whole = aligned(size, np.uint8)
+    pa.CompressedInputStream(pa.BufferReader(memory.data), "gzip").readinto(whole)
+    return whole
 
 
 def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> Iterator[pa.RecordBatch]:
@@ -96,11 +132,10 @@ def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> I
         row_bytes = max(size // max(rows, 1), 4 * file.metadata.num_columns, 1)
         step = min(max((1 << 24) // row_bytes, 1), 8192 if allowance else 65536)
         if allowance:
-            allowance.charge(rows, size)
-            allowance.bytes -= size
+            allowance.check(rows, size)
         for batch in file.iter_batches(step, use_threads=False):
             if allowance:
-                allowance.charge(0, batch.get_total_buffer_size())
+                allowance.charge(batch.num_rows, batch.get_total_buffer_size())
             yield ipc.validated(batch)
         if not rows:
             yield layout_of(file.schema_arrow).no_events

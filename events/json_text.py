@@ -11,23 +11,23 @@ import pyarrow.json
 from .errors import Invalid, TooLarge, Unreadable
 from .hints import INEXACT, Hints, rounds
 from .jit import Array, kernel
-from .limits import MAX_NESTING
+from .limits import MAX_NESTING, Allowance
 
 _ARRAY = re.compile(rb"\s*\[")
 _WRAPPER = "events"
 
 
-def read_json(text: bytes, hints: Hints) -> pa.RecordBatch:
+def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> pa.RecordBatch:
     """The events in an array of objects, or in any number of objects one after another."""
     text = text.removeprefix(b"\xef\xbb\xbf")
     if nesting_depth(np.frombuffer(text, np.uint8)) > MAX_NESTING:
         raise TooLarge(f"the JSON is nested more than {MAX_NESTING} levels deep")
     reader = _Reader(text, hints)
     events = reader.read(None)
-    fields = [reader.retyped(field, events.field(i)) for i, field in enumerate(events.type)]
+    names = hints.bound([field.name for field in events.type])
+    fields = [reader.retyped(names[i], field, events.field(i)) for i, field in enumerate(events.type)]
     if reader.must_reread:
         events = reader.read(fields)
-    names = [field.name for field in fields]
     columns = [events.field(field.name).cast(field.type) for field in fields]
     for name in sorted((hints.needed | hints.declared.keys()).difference(names)):
         names.append(name)
@@ -35,7 +35,11 @@ def read_json(text: bytes, hints: Hints) -> pa.RecordBatch:
     if len(events) and not names:
         raise Invalid("the events have no columns")
     schema = pa.schema([hints.describe(name, column.type) for name, column in zip(names, columns, strict=True)])
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
+    batch = pa.RecordBatch.from_arrays(columns, schema=schema)
+    batch.validate(full=True)
+    if allowance:
+        allowance.charge(batch.num_rows, batch.get_total_buffer_size())
+    return batch
 
 
 @kernel
@@ -85,18 +89,19 @@ class _Reader:
             raise Invalid('each element of the JSON array must be an object, such as {"energy": 12.5}')
         return events
 
-    def retyped(self, field: pa.Field, values: pa.Array) -> pa.Field:
-        if field.name in self._hints.declared:
+    def retyped(self, name: str, field: pa.Field, values: pa.Array) -> pa.Field:
+        if name in self._hints.declared:
             self.must_reread = True
-            return field.with_type(self._hints.declared[field.name])
-        return field.with_type(self._type(field.name, values))
+            return field.with_type(self._hints.declared[name])
+        return field.with_type(self._type(field.name, values, self._hints.is_id(name)))
 
-    def _type(self, name: str, values: pa.Array) -> pa.DataType:
+    def _type(self, name: str, values: pa.Array, is_id: bool) -> pa.DataType:
         kind = values.type
         if pa.types.is_struct(kind):
-            return pa.struct([f.with_type(self._type(f.name, values.field(i))) for i, f in enumerate(kind)])
+            parts = [self._type(f.name, values.field(i), self._hints.is_id(f.name)) for i, f in enumerate(kind)]
+            return pa.struct([field.with_type(part) for field, part in zip(kind, parts, strict=True)])
         if pa.types.is_list(kind):
-            return pa.list_(self._type(name, values.values))
+            return pa.list_(self._type(name, values.values, is_id))
         if pa.types.is_timestamp(kind):
             self.must_reread = True
             return pa.string()
@@ -105,7 +110,7 @@ class _Reader:
         extremes = pc.min_max(values).as_py()
         small = extremes["min"] is None or not (extremes["min"] <= -INEXACT or extremes["max"] >= INEXACT)
         if pa.types.is_int64(kind):
-            return pa.float64() if small and not self._hints.is_id(name) else kind
+            return pa.float64() if small and not is_id else kind
         return kind if small else self._type_of_large(name, extremes["min"], extremes["max"])
 
     def _type_of_large(self, name: str, low: float, high: float) -> pa.DataType:

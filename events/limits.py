@@ -1,6 +1,6 @@
 """How much one body of events may hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .errors import TooLarge
 
@@ -16,6 +16,10 @@ class Allowance:
     max_rows: int
     bytes: int = 0
     rows: int = 0
+
+    def check(self, rows: int, size: int) -> None:
+        """Refuse what `charge` would, but spend nothing."""
+        replace(self).charge(rows, size)
 
     def charge(self, rows: int, size: int) -> None:
         self.rows += rows

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from .batch import SLICE_ROWS, SMALL_ROWS, Batch, joined
-from .csv_text import read_cells, type_cells
+from .csv_text import read_csv, whole_lines
 from .errors import Invalid, SieveError, Unreadable
-from .formats import DELIMITERS, SUFFIXES, Format, read_parquet, read_text, recognise
+from .formats import DELIMITERS, GZIP, SUFFIXES, Format, inflated, read_parquet, recognise
 from .hints import Hints
 from .ipc import reading, validated
+from .json_text import read_json
 from .layout import layout_of
 
 #: A table or batch that exports Arrow, a mapping of columns, a path, or a list or iterator of those.
@@ -94,8 +96,9 @@ def _with_layout(schema: pa.Schema, records: Iterator[pa.RecordBatch]) -> Iterat
 
 def _file(path: Path, hints: Hints, progress: Progress | None) -> Iterator[Batch]:
     try:
-        with reading("the file"), pa.OSFile(str(path)) as file:
-            form = recognise(file.read(256), SUFFIXES.get(path.suffix.lower(), Format.CSV))
+        with reading("the file"), _opened(path) as file:
+            suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+            form = recognise(file.read(256), SUFFIXES.get(suffix, Format.CSV))
             file.seek(0)
             for batch in _read(file, form, hints):
                 if progress:
@@ -103,6 +106,22 @@ def _file(path: Path, hints: Hints, progress: Progress | None) -> Iterator[Batch
                 yield batch
     except SieveError as error:
         raise type(error)(f"{path}: {error}") from None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[pa.NativeFile]:
+    """Readers seek, so a gzip file is unpacked to a temporary one."""
+    with pa.OSFile(str(path)) as file:
+        packed = file.read(len(GZIP)) == GZIP
+        file.seek(0)
+        if not packed:
+            yield file
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            with Path(folder, "events").open("wb") as sink:
+                sink.writelines(inflated(file))
+            with pa.OSFile(sink.name) as unpacked:
+                yield unpacked
 
 
 def _read(file: pa.NativeFile, form: Format, hints: Hints) -> Iterator[Batch]:
@@ -117,22 +136,9 @@ def _read(file: pa.NativeFile, form: Format, hints: Hints) -> Iterator[Batch]:
         yield from _with_layout(reader.schema, records)
     elif form is Format.PARQUET:
         yield from map(Batch.of, read_parquet(file))
+    elif form in DELIMITERS:
+        yield from map(Batch.of, read_csv(file, DELIMITERS[form], hints))
     elif file.size() <= 4 * _BLOCK or form is Format.JSON:
-        yield Batch.of(read_text(file.read(), form, hints))
-    elif form is Format.JSON_LINES:
-        yield from (Batch.of(read_text(lines, form, hints)) for lines in _whole_lines(file) if lines.strip())
+        yield Batch.of(read_json(file.read(), hints))
     else:
-
-        def blocks() -> Iterator[pa.RecordBatch]:
-            file.seek(0)
-            return read_cells(file, DELIMITERS[form], _BLOCK // 8)
-
-        yield from map(Batch.of, type_cells(blocks, hints))
-
-
-def _whole_lines(file: pa.NativeFile) -> Iterator[bytes]:
-    rest = b""
-    while block := file.read(_BLOCK):
-        lines, _, rest = (rest + block).rpartition(b"\n")
-        yield lines
-    yield rest
+        yield from (Batch.of(read_json(lines, hints)) for lines in whole_lines(file, _BLOCK) if lines.strip())

@@ -4,14 +4,21 @@ import csv
 import io
 import json
 
+import numpy as np
 import pyarrow as pa
 import pytest
-from eventsieve.events import sources
-from eventsieve.events.formats import Format, read_text
+from eventsieve.events import csv_text, sources
+from eventsieve.events.formats import Format, decode
 from eventsieve.events.hints import Hints
+from eventsieve.events.limits import Allowance
 from eventsieve.events.output import encode
 
 import eventsieve as es
+
+
+def read_text(text, form, hints):
+    (batch,) = decode(np.frombuffer(text, np.uint8), form, hints, Allowance(1 << 30, 10**7))
+    return batch.arrow
 
 
 def column(text, form, **hints):
@@ -76,8 +83,7 @@ def test_hints_decide_ids_numbers_and_absent_keys():
     ("text", "form", "cause"),
     [
         ("x\n1\n2\nmany\n4", Format.CSV, "column \"x\" holds 'many', which is not a number"),
-        ("x;y\n1;2", Format.CSV, "separated by semicolons"),
-        ("x,y\n1", Format.CSV, "Expected 2 columns"),
+        ("x,y\n1", Format.CSV, "2 columns, but the row '1' has 1"),
         ('{"y": 9007199254740993}{"y": 0.5}', Format.JSON, 'no number type holds 9007199254740993 .* "y"'),
         ('{"y": 1}{"y": "a"}', Format.JSON, "changed from number to string"),
         ("[1, 2]", Format.JSON, "must be an object"),
@@ -94,6 +100,7 @@ def test_bad_text_is_refused_with_the_cause(text, form, cause):
 @pytest.mark.parametrize("block", [1 << 24, 1 << 13])
 def test_a_file_takes_its_types_from_every_row(tmp_path, monkeypatch, block):
     monkeypatch.setattr(sources, "_BLOCK", block)
+    monkeypatch.setattr(csv_text, "WHOLE", block)
     rows = [(n, n, n) for n in range(30_000)] + [(1.6, "007", 2**53 + 1)]
     (tmp_path / "e.csv").write_text("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
     (tmp_path / "e.jsonl").write_text("".join(json.dumps({"a": a}) + "\n" for a, _, _ in rows))

@@ -160,7 +160,8 @@ class Junction(Node):
         self._settled = FALSE if every else TRUE
         self._combine: np.ufunc = np.minimum if every else np.maximum
 
-    def evaluate(self, frame: Frame, rows: Rows) -> Values:
+    def evaluate(self, frame: Frame, rows: Rows, left: list[int] | None = None) -> Values:
+        """`left` is given the number of rows still open before each operand but the first, until none is."""
         if self.is_list:
             values, absent, offsets = aligned([operand.evaluate(frame, rows) for operand in self.operands])
             truth = values[0].data
@@ -170,6 +171,8 @@ class Junction(Node):
         truth = self.operands[0].evaluate(frame, rows).data.copy()
         for operand in self.operands[1:]:
             (open_,) = (truth != self._settled).nonzero()
+            if left is not None:
+                left.append(len(open_))
             if not len(open_):
                 break
             # Picking out rows costs more than a plain cut does, so it is only done where it spares something.

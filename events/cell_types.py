@@ -1,0 +1,120 @@
+"""Giving types to cells of text: each column takes the first type that changes none of its values."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrays import strings
+from .errors import Invalid
+from .hints import INEXACT, Hints, rounds
+from .numerals import ABSENT, without_thousands
+
+_ABSENT = strings(ABSENT)
+_INTEGERS = [pa.int64(), pa.uint64()]
+_CODE = r"^(\+\d{4,}$|[-+]?0[0-9xX])"  # 007 and +4412 are codes.
+_MARKED = re.compile(r"\s*[-+]?\d+([.,'\s]\d+)+\s*")
+
+
+def type_cells(blocks: Callable[[], Iterable[pa.RecordBatch]], hints: Hints, mark: str) -> Iterator[pa.RecordBatch]:
+    """Give types to blocks of strings, going over them as often as it takes to find types that hold for all."""
+    columns: list[_Column] = []
+    unsettled = True
+    while unsettled:
+        unsettled, count = False, 0
+        for block in blocks():
+            columns = columns or [_Column(name, hints, mark) for name in block.schema.names]
+            before = [column.kind for column in columns]
+            values = list(map(_Column.convert, columns, block.columns))
+            unsettled |= count > 0 and before != [column.kind for column in columns]
+            count += 1
+    for position, column in enumerate(columns):
+        if column.settle() and count == 1:
+            values[position] = block.column(position)
+    # A delimiter at the end of each line makes a column with neither a name nor values.
+    kept = [position for position, column in enumerate(columns) if column.name or not pa.types.is_null(column.kind)]
+    if sum(not columns[position].name for position in kept) > 1:
+        raise Invalid("several columns have values but no name; name them, or remove what stands above the header")
+    schema = pa.schema([hints.describe(columns[position].name, columns[position].kind) for position in kept])
+    if count == 1:
+        yield pa.RecordBatch.from_arrays([values[position] for position in kept], schema=schema)
+        return
+    for block in blocks():
+        yield pa.RecordBatch.from_arrays([columns[i].convert(block.column(i)) for i in kept], schema=schema)
+
+
+class _Column:
+    """The types that a column may still take, best first."""
+
+    def __init__(self, name: str, hints: Hints, mark: str) -> None:
+        self.name, self._mark = name, mark
+        self._grouped = hints.dialect.decimal is not None
+        self._expected = name in hints.numbers or name in hints.declared
+        self._has_values = False
+        numeric = [*_INTEGERS, pa.float64()] if hints.is_id(name) else [pa.float64(), *_INTEGERS]
+        if name in hints.declared:
+            self._types = [hints.declared[name]]
+        elif name in hints.texts:
+            self._types = [pa.string()]
+        elif name in hints.numbers:
+            self._types = [*numeric, pa.bool_()]
+        else:
+            self._types = [pa.null(), *(_INTEGERS if name in hints.ids else [*numeric, pa.bool_()]), pa.string()]
+
+    @property
+    def kind(self) -> pa.DataType:
+        return self._types[0]
+
+    def convert(self, cells: pa.Array) -> pa.Array:
+        while (values := self._as(self.kind, cells)) is None:
+            if len(self._types) == 1:
+                raise self._refusal(cells)
+            self._types.pop(0)
+        self._has_values |= values.null_count < len(values)
+        return values
+
+    def settle(self) -> bool:
+        """Turn to strings, and say so, if no number stands beside the column's "NA": it may be Namibia."""
+        if self._has_values or self._expected or pa.types.is_null(self.kind):
+            return False
+        self._types = [pa.string()]
+        return True
+
+    def _as(self, kind: pa.DataType, cells: pa.Array) -> pa.Array | None:
+        if pa.types.is_string(kind):
+            return cells
+        if pa.types.is_null(kind):
+            return None if pc.max(pc.binary_length(cells)).as_py() else pa.nulls(len(cells))
+        cells = pc.ascii_trim_whitespace(cells)
+        if (absent := pc.is_in(cells, _ABSENT)).true_count:
+            cells = pc.if_else(absent, pa.nulls(len(cells), pa.string()), cells)
+        if self._grouped:
+            cells = without_thousands(cells, self._mark)
+        if self._mark == "," and not pa.types.is_temporal(kind):
+            if pc.match_substring(cells, ".").true_count:
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        try:
+            values = cells.cast(kind)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+        if not self._expected:
+            if pc.match_substring_regex(cells, _CODE).true_count:
+                return None
+            if pa.types.is_boolean(kind) and pc.ascii_is_decimal(cells).true_count:
+                return None
+        if pa.types.is_float64(kind) and (pc.max(pc.abs(values)).as_py() or 0) >= INEXACT:
+            large = cells.filter(pc.greater_equal(pc.abs(values), float(INEXACT)))
+            return None if any(map(rounds, large.to_pylist())) else values
+        return values
+
+    def _refusal(self, cells: pa.Array) -> Invalid:
+        wanted = pa.float64() if pa.types.is_boolean(self.kind) else self.kind
+        while len(cells) > 1:  # Halve the block down to a cell that does not convert.
+            half = cells[: len(cells) // 2]
+            cells = half if self._as(wanted, half) is None else cells[len(half) :]
+        what = "a number that float64 holds" if pa.types.is_float64(wanted) else f"of type {wanted}"
+        cell = cells[0].as_py()
+        mend = "; to read thousands or another decimal mark, give `decimal`" if _MARKED.fullmatch(cell) else ""
+        return Invalid(f'column "{self.name}" holds {cell!r:.60}, which is not {what}{mend}')

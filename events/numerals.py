@@ -1,0 +1,48 @@
+"""How numbers are written in text: missing values, decimal marks, thousands, and aligning spaces."""
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .errors import Invalid
+
+#: What stands for a missing number.
+ABSENT = ["", "?", "-", ".", "\\N", "#N/A", "#NA", "<NA>", "N.A.", "n.a."]
+ABSENT += [spelt for word in ("na", "n/a", "null", "none") for spelt in (word, word.upper(), word.title())]
+NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+
+_FRACTION = r"^\s*[-+]?\d*[{}]\d+([eE][-+]?\d+)?\s*$"
+_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_EDGES = re.compile(rb"(?<![^\r\n]) | (?![^\r\n])")
+_GAPS = re.compile(rb'("[^"\r\n]*")|[ \t]{2,}|\t')
+
+
+def single_spaced(lines: bytes) -> bytes:
+    """Lines that spaces align, with one space between cells."""
+    return _EDGES.sub(b"", _GAPS.sub(lambda gap: gap[1] or b" ", lines))
+
+
+def decimal_mark(blocks: Iterable[pa.RecordBatch], delimiter: str) -> str:
+    """The mark of the cells that can only be fractions. 1,234 may be a thousand, and so may 1.234 among semicolons."""
+    doubt = None
+    for block in blocks:
+        cells = pa.chunked_array(block.columns, pa.string())
+        sure = {}
+        for mark in ".,":
+            fractions = cells.filter(pc.match_substring_regex(cells, _FRACTION.format(mark)))
+            sure[mark] = len(fractions) - (pc.sum(pc.match_substring_regex(fractions, _THOUSANDS)).as_py() or 0)
+            if len(fractions) and (mark == "," or delimiter == ";"):
+                doubt = doubt or fractions[0].as_py().strip()
+        if any(sure.values()):
+            return "," if sure[","] > sure["."] else "."
+    if doubt:
+        raise Invalid(f'{doubt} may be a fraction or thousands; give the decimal mark, "." or ",", as `decimal`')
+    return "."
+
+
+def without_thousands(cells: pa.Array, mark: str) -> pa.Array:
+    group = "[" + ("," if mark == "." else ".") + " '\u00a0\u202f]"
+    grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?$")
+    return pc.if_else(grouped, pc.replace_substring_regex(cells, group, ""), cells) if grouped.true_count else cells

@@ -1,0 +1,197 @@
+"""Files as people save them give the clean file's events, or a message that names the cause."""
+
+import gzip
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from eventsieve.events import csv_text, sources
+from eventsieve.events.dialect import Dialect
+from eventsieve.events.formats import decode, recognise
+from eventsieve.events.hints import Hints
+from eventsieve.events.limits import Allowance
+from eventsieve.events.tables import table_of
+
+import eventsieve as es
+
+CLEAN = "pt,eta,kind\n1.5,-2,mu\n20.25,0.5,e\n3,NA,mu\n"
+EVENTS = [(1.5, -2, "mu"), (20.25, 0.5, "e"), (3, None, "mu")]
+BARE = CLEAN.partition("\n")[2]
+ASKED = Hints(frozenset({"pt", "kind"}), frozenset({"pt"}), frozenset({"kind"}))
+
+
+def german(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+def read(text, hints=None, **dialect):
+    body = text if isinstance(text, bytes) else text.encode()
+    hints = (hints or Hints()).using(Dialect.of(**dialect))
+    batches = decode(np.frombuffer(body, np.uint8), recognise(body[:256]), hints, Allowance(1 << 30, 10**7))
+    return table_of([batch.arrow for batch in batches])
+
+
+def rows(table):
+    return [tuple(event.values()) for event in table.to_pylist()]
+
+
+LAYOUTS = {
+    "commas": lambda text: text,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "decimal commas": german,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "tabs and decimal commas": lambda text: german(text).replace(";", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "spaces": lambda text: text.replace(",", " "),
+    "aligned": lambda text: "".join("{:>7} {:>6}  {:5}\n".format(*line.split(",")) for line in text.splitlines()),
+    "space after commas": lambda text: text.replace(",", ", "),
+    "quoted": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
+    "trailing commas": lambda text: text.replace("\n", ",,\n"),
+}
+HABITS = {
+    "plain": lambda text: text,
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CR": lambda text: text.replace("\n", "\r"),
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "mixed ends": lambda text: text.replace("\n", "\r\n", 2),
+    "no last end": str.rstrip,
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n\n  \n"),
+    "comments": lambda text: "# run 7\n# by the night shift\n" + text,
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_way_of_saving_gives_the_same_events(layout, habit):
+    for hints in (Hints(), ASKED):
+        table = read(HABITS[habit](LAYOUTS[layout](CLEAN)), hints)
+        assert (table.column_names, rows(table)) == (["pt", "eta", "kind"], EVENTS)
+    table = read(HABITS[habit](LAYOUTS[layout](BARE)))
+    assert (table.column_names[:3], [row[:3] for row in rows(table)]) == (["c0", "c1", "c2"], EVENTS)
+
+
+@pytest.mark.parametrize("hints", [Hints(), ASKED])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Muons of run 7\n\n" + CLEAN,
+        "Muons,,\n,,\n" + CLEAN + ",,\n , ,\n,\n",
+        "Exported,2024-05-01\nRows,3\n" + CLEAN,
+        "sep=;\n" + german(CLEAN),
+        "Muons\n" + CLEAN.replace(",", " "),
+        CLEAN.replace("pt,eta,kind", " pt ,eta ,kind "),
+        CLEAN.replace(",", ", ").replace("mu", '"mu"'),
+        *(CLEAN.replace("NA", spelt) for spelt in ("", "?", "n/a", "#N/A", "NULL", "\\N", "<NA>", " na ")),
+    ],
+)
+def test_titles_padding_and_missing_values(text, hints):
+    table = read(text, hints)
+    assert (table.column_names, rows(table)) == (["pt", "eta", "kind"], EVENTS)
+
+
+def test_names_bind_to_those_asked_for():
+    assert read(CLEAN.replace("pt,eta,kind", "PT ,Eta,Kind"), ASKED).column_names == ["pt", "Eta", "kind"]
+    assert read('{"PT ": 1, "Kind": "e"}', ASKED).to_pylist() == [{"pt": 1, "kind": "e"}]
+    assert read("PT,pt,kind\n1,2, e ", ASKED).to_pylist() == [{"PT": 1, "pt": 2, "kind": "e"}]
+    for text in ("# made today\n# pt kind\n1 e", "# pt,kind\n1,e"):
+        assert read(text, ASKED).to_pylist() == [{"pt": 1, "kind": "e"}]
+    assert read("Y,x\n1,2", Hints(named=frozenset("y"))).column_names == ["y", "x"]
+    for text, names in (("PT,Pt\n1,2", {"pt"}), ("pT,x\n1,2", {"pt", "PT"})):
+        with pytest.raises(es.SieveError, match='cannot tell which column is "pt"'):
+            read(text, Hints.for_numbers(names))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "option", "events"),
+    [
+        ("a;b\n1,234;5", "1,234 may be a fraction or thousands", {"decimal": ","}, [(1.234, 5)]),
+        ("a\tb\n1,234\t5", "1,234 may be a fraction or thousands", {"decimal": "."}, [(1234, 5)]),
+        ("a;b\n1.234;5", "1.234 may be a fraction or thousands", {"decimal": ","}, [(1234, 5)]),
+        ("0,1,2\n3,4,5", "may be a header or an event", {"header": True}, [(3, 4, 5)]),
+        ("x,1.5,2\n3,4,5", "may be a header or an event", {"header": False}, [("x", 1.5, 2), ("3", 4, 5)]),
+        ("a;b\n1;2;3\n4", "row '1;2;3' has 3|separates the cells", {"delimiter": ","}, [("1;2;3",), ("4",)]),
+    ],
+)
+def test_an_ambiguous_file_asks_for_an_option(text, cause, option, events):
+    with pytest.raises(es.SieveError, match=cause):
+        read(text)
+    assert rows(read(text, **option)) == events
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y\n1,2\n3,4,5\n6,7,8\n", "row '3,4,5' has 3"),
+        ("x;y\n1;2\n3;4;5\n6;7;8\n", "row '3;4;5' has 3"),
+        ("1,2\n3,4,5\n6,7,8\n", "row '3,4,5' has 3"),
+        ("5\n3,4,5\n6,7,8\n", "row '3,4,5' has 3"),
+        ("a;b\n1;2\nc;d;e\n6;7;8\n", "row 'c;d;e' has 3"),
+        ("a b\n1 2\n3 4\n5\n6 7", "row '5' has 1"),
+        ("a;b\n1;2\n3;4\nTotal\n", "row 'Total' has 1"),
+        ("a,a\n1,2", 'more than one column is named "a"'),
+        (" \n,,\n", "empty"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace("mu", "µ").encode("latin-1"), "UTF-8"),
+        (CLEAN.encode() + b"\xb5\n", "UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-12], "gzip"),
+    ],
+)
+def test_no_event_is_skipped_to_make_a_table_fit(text, cause):
+    with pytest.raises(es.SieveError, match=cause):
+        read(text)
+
+
+def test_a_number_column_is_never_left_as_text():
+    text = "pt;kind\n1.234,5;e\n2,5;mu"
+    with pytest.raises(es.SieveError, match=r"\"pt\" holds '1.234,5'.*`decimal`"):
+        read(text, ASKED)
+    assert rows(read(text, ASKED, decimal=",")) == [(1234.5, "e"), (2.5, "mu")]
+    assert rows(read("q,x\n+1,+0.5\n-1,2")) == [(1, 0.5), (-1, 2)]
+    assert rows(read("hits\tx\n1,2\t0.5\n")) == [("1,2", 0.5)]
+
+
+@pytest.mark.parametrize("layout", ["decimal commas", "aligned"])
+def test_a_long_file_is_read_in_blocks(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(csv_text, "WHOLE", 1 << 12)
+    text = "Title\n" + LAYOUTS[layout]("pt,eta,kind\n" + "1,2,e\n" * 2000 + BARE) + "\n" * 3000
+    (tmp_path / "e.txt.gz").write_bytes(gzip.compress(text.replace("\n", "\r").encode()))
+    batches = [batch.arrow for batch in sources.batches(tmp_path / "e.txt.gz", Hints())]
+    assert len(batches) > 1
+    assert rows(table_of(batches)) == rows(read(text)) == [(1, 2, "e")] * 2000 + EVENTS
+
+
+@pytest.mark.parametrize(
+    ("file", "delimiter", "header"),
+    [
+        ("bank.csv", ";", 0),
+        ("shuttle.txt", " ", None),
+        ("higgs.tsv", "\t", None),
+        ("magic04.data", ",", None),
+        ("spambase.data", ",", None),
+        ("htru2-no-header.csv", ",", None),
+    ],
+)
+def test_public_files_read_as_pandas_does_when_told_how(data, file, delimiter, header):
+    frame = pd.read_csv(data / file, sep=delimiter, header=header)
+    expected = {name if header == 0 else f"c{name}": list(column) for name, column in frame.items()}
+    assert table_of([batch.arrow for batch in sources.batches(data / file, Hints())]).to_pydict() == expected
+    assert read((data / file).read_bytes()).to_pydict() == expected
+
+
+def test_only_an_unusual_file_loads_duckdb_and_it_installs_nothing():
+    script = """
+import sys, numpy
+from eventsieve.events import formats, hints, limits, sniffer
+def read(text, names):
+    body, asked = numpy.frombuffer(text, numpy.uint8), hints.Hints.for_numbers(names)
+    list(formats.decode(body, formats.Format.CSV, asked, limits.Allowance(999, 9)))
+    print(formats.is_quick(body, formats.Format.CSV, asked), "duckdb" in sys.modules, "pandas" in sys.modules)
+read(b"a,b\\n1,2", ""), read(b"a\\n1", "a"), read(b"a;b\\n1;2", "a")
+query = "SELECT DISTINCT value FROM duckdb_settings() WHERE name LIKE 'auto%known%'"
+print(sniffer._database().execute(query).fetchall())
+"""
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert output.splitlines() == ["True False False"] * 2 + ["False True False", "[('false',)]"]

@@ -1,6 +1,5 @@
 """Giving types to cells of text: each column takes the first type that changes none of its values."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
@@ -9,12 +8,11 @@ import pyarrow.compute as pc
 from .arrays import strings
 from .errors import Invalid
 from .hints import INEXACT, Hints, rounds
-from .numerals import ABSENT, without_thousands
+from .numerals import ABSENT, mend, without_thousands
 
 _ABSENT = strings(ABSENT)
 _INTEGERS = [pa.int64(), pa.uint64()]
 _CODE = r"^(\+\d{4,}$|[-+]?0[0-9xX])"  # 007 and +4412 are codes.
-_MARKED = re.compile(r"\s*[-+]?\d+([.,'\s]\d+)+\s*")
 
 
 def type_cells(blocks: Callable[[], Iterable[pa.RecordBatch]], hints: Hints, mark: str) -> Iterator[pa.RecordBatch]:
@@ -116,5 +114,4 @@ class _Column:
             cells = half if self._as(wanted, half) is None else cells[len(half) :]
         what = "a number that float64 holds" if pa.types.is_float64(wanted) else f"of type {wanted}"
         cell = cells[0].as_py()
-        mend = "; to read thousands or another decimal mark, give `decimal`" if _MARKED.fullmatch(cell) else ""
-        return Invalid(f'column "{self.name}" holds {cell!r:.60}, which is not {what}{mend}')
+        return Invalid(f'column "{self.name}" holds {cell!r:.60}, which is not {what}; {mend(cell)}')

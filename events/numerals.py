@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .arrays import strings
 from .errors import Invalid
 
 #: What stands for a missing number.
@@ -15,6 +16,8 @@ NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 _FRACTION = r"^\s*[-+]?\d*[{}]\d+([eE][-+]?\d+)?\s*$"
 _THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+# A number as people write one: with a currency, a per cent sign, any minus, brackets, or marks between the digits.
+_FIGURES = r"^[-+(<>~\x{2212}\x{2013}\p{Sc}\s]*[\pN.,'\pZ\x{ff0e}]*\pN([eE][-+\x{2212}]?\d+)?[-)%\p{Sc}\pZ]*$"
 _EDGES = re.compile(rb"(?<![^\r\n]) | (?![^\r\n])")
 _GAPS = re.compile(rb'("[^"\r\n]*")|[ \t]{2,}|\t')
 
@@ -46,3 +49,22 @@ def without_thousands(cells: pa.Array, mark: str) -> pa.Array:
     group = "[" + ("," if mark == "." else ".") + " '\u00a0\u202f]"
     grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?$")
     return pc.if_else(grouped, pc.replace_substring_regex(cells, group, ""), cells) if grouped.true_count else cells
+
+
+def refuse_stray_text(name: str, cells: pa.Array) -> None:
+    """One bad cell makes text of a column of numbers, which must not then be taken for categories in silence."""
+    cells = pc.utf8_trim_whitespace(cells.drop_null())
+    cells = cells.filter(pc.invert(pc.is_in(cells, strings(ABSENT).cast(cells.type))))
+    if 2 * pc.match_substring_regex(cells, _FIGURES).true_count < max(len(cells), 1):
+        return
+    odd = cells.filter(pc.invert(pc.match_substring_regex(cells, r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$")))
+    if len(odd):  # Otherwise they are codes, such as 007, or were sent as text on purpose.
+        raise Invalid(
+            f'column "{name}" looks numeric but holds text, such as {odd[0].as_py()!r:.40}; {mend(odd[0].as_py())}'
+        )
+
+
+def mend(cell: str) -> str:
+    """What to do about a cell that is no number."""
+    marked = re.fullmatch(r"\s*[-+]?\d+([.,'\s]\d+)+\s*", cell)
+    return "to read thousands or another decimal mark, give `decimal`" if marked else "mend it, or leave it empty"

@@ -6,12 +6,14 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from eventsieve.events import csv_text, sources
 from eventsieve.events.dialect import Dialect
 from eventsieve.events.formats import decode, recognise
 from eventsieve.events.hints import Hints
 from eventsieve.events.limits import Allowance
+from eventsieve.events.numerals import refuse_stray_text
 from eventsieve.events.tables import table_of
 
 import eventsieve as es
@@ -195,3 +197,11 @@ print(sniffer._database().execute(query).fetchall())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.splitlines() == ["True False False"] * 2 + ["False True False", "[('false',)]"]
+
+
+@pytest.mark.parametrize("odd", ["\u22125", "(5)", "5-", "1,234.5", "1\u00a0234", "\uff15", "5 %", "$5"])
+def test_numbers_in_other_spellings_are_not_taken_for_categories(odd):
+    with pytest.raises(es.SieveError, match='"x" looks numeric'):
+        refuse_stray_text("x", pa.array([odd, odd, "about 3", "NA", "", None, "?"]))
+    for fine in (["mu", "e", odd], ["007", "010"], ["2024-01-02"], ["NA"]):
+        refuse_stray_text("x", pa.array(fine))

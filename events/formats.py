@@ -17,8 +17,8 @@ from .headings import plain_heading
 from .hints import Hints
 from .jit import Array, aligned
 from .json_text import read_json
-from .layout import layout_of
 from .limits import Allowance
+from .parquet import read_parquet
 
 
 class Format(enum.StrEnum):
@@ -119,23 +119,3 @@ def _inflate(memory: Array, allowance: Allowance) -> Array:
     whole = aligned(size, np.uint8)
     pa.CompressedInputStream(pa.BufferReader(memory.data), "gzip").readinto(whole)
     return whole
-
-
-def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> Iterator[pa.RecordBatch]:
-    import pyarrow.parquet
-
-    with ipc.reading("the Parquet file"):
-        file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16)
-        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        rows, size = sum(group.num_rows for group in groups), sum(group.total_byte_size for group in groups)
-        # Batches of about 16 MB. A body's are smaller, since dictionary pages can expand far past their stated size.
-        row_bytes = max(size // max(rows, 1), 4 * file.metadata.num_columns, 1)
-        step = min(max((1 << 24) // row_bytes, 1), 8192 if allowance else 65536)
-        if allowance:
-            allowance.check(rows, size)
-        for batch in file.iter_batches(step, use_threads=False):
-            if allowance:
-                allowance.charge(batch.num_rows, batch.get_total_buffer_size())
-            yield ipc.validated(batch)
-        if not rows:
-            yield layout_of(file.schema_arrow).no_events

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .errors import Invalid, TooLarge, Unreadable
 from .hints import Hints, folded
-from .limits import MAX_COLUMNS
+from .limits import MAX_COLUMNS, check_columns
 from .numerals import NUMBER, single_spaced
 from .sniffer import sniff
 
@@ -20,6 +20,7 @@ _SAMPLE_LINES, _SAMPLE_BYTES = 100, 1 << 16
 _TWO_LINES = re.compile(rb"(?:\xef\xbb\xbf)?([^\r\n]+)(?:\r\n?|\n)?([^\r\n]*)")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANK = re.compile(r'[\s,;|"]*')
+_QUOTED = re.compile(r'"[^"]*"')
 _COMMENT = re.compile(r"#([\s#]|$)")
 _WORDS = re.compile(r'[^\W\d][^,;|\t"]*')
 
@@ -82,8 +83,9 @@ def _sample(head: bytes) -> tuple[list[str], list[int]]:
         if line.end() == HEAD_BYTES or len(lines) == _SAMPLE_LINES or (len(lines) > 4 and end > _SAMPLE_BYTES):
             break
         if not _BLANK.fullmatch(text := line[0].decode()):
-            if max(map(text.count, ",;\t|")) >= MAX_COLUMNS and len(text) > 1 << 17:
-                raise TooLarge(f"the events have more than {MAX_COLUMNS:,} columns")
+            if len(text) > MAX_COLUMNS:  # The sniffer is slow to say so.
+                bare = _QUOTED.sub("x", text)
+                check_columns(1 + (max(map(bare.count, ",;\t|")) or len(bare.split()) - 1))
             lines.append(text.rstrip("\r\n"))
             starts.append(line.start())
             end = line.end()
@@ -106,8 +108,7 @@ def _rows(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]
     except csv.Error as error:  # A huge cell, which only a header may not have.
         if not rows:
             raise Unreadable(f"cannot read the first line of the CSV: {error}") from None
-    if max(map(len, rows)) > MAX_COLUMNS:
-        raise TooLarge(f"the events have more than {MAX_COLUMNS:,} columns")
+    check_columns(max(map(len, rows)))
     return rows, firsts
 
 
@@ -132,10 +133,10 @@ def _sniffed_row(
     top = sum(1 for _ in padded)
     top = top if top < len(rows) and stated is not False else 0
     verdict = sniff(lines[firsts[top] :], delimiter)
-    header = verdict.header if verdict else not all(map(NUMBER.fullmatch, rows[top]))
     if verdict and firsts[top] + verdict.above in firsts[:-1]:
         top = firsts.index(firsts[top] + verdict.above)
-    header = header if stated is None else stated
+    sniffed = _numbers(rows[top]) < len(rows[top]) and (not verdict or verdict.header)
+    header = sniffed if stated is None else stated
     if not all(row[0].startswith("#") for row in rows[:top]) and not (header and _are_titles(rows[:top], rows[top])):
         return 0, not any(map(NUMBER.fullmatch, rows[0])) if stated is None else stated
     cells = [cell.strip() for cell in rows[top]]

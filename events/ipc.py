@@ -15,9 +15,11 @@ import pyarrow as pa
 from . import framing
 from .batch import END_OF_STREAM, SMALL_ROWS, Batch, joined, packed
 from .errors import SieveError, Unreadable
+from .expansion import expanded_size
 from .jit import Array
 from .layout import Layout, layout_of
 from .limits import Allowance
+from .schema_size import check_schema
 
 _PREFIX = struct.Struct("<ii")
 _TRAILING = "data follows the end of the Arrow stream; send one stream at a time"
@@ -34,7 +36,12 @@ def reading(what: str) -> Iterator[None]:
         raise Unreadable(f"cannot read {what}: {str(error)[:300]}") from None
 
 
-def validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+def validated(
+    batch: pa.RecordBatch, layout: Layout | None = None, allowance: Allowance | None = None
+) -> pa.RecordBatch:
+    if layout and allowance and layout.expanding:
+        batch.validate()
+        allowance.charge(0, sum(expanded_size(batch.column(position)) for position in layout.expanding))
     batch.validate(full=True)
     return batch
 
@@ -45,6 +52,7 @@ def _read_schema(message: bytes) -> tuple[Layout, bool]:
     header = np.empty(framing.HEADER_WORDS, np.int64)
     if framing.read_header(np.frombuffer(message, np.uint8).copy(), 0, len(message), header) != framing.SCHEMA:
         raise Unreadable("cannot read the Arrow stream: it does not start with a schema")
+    check_schema(memoryview(message)[8 if message.startswith(END_OF_STREAM[:4]) else 4 :], in_footer=False)
     with reading("the Arrow stream"):
         layout = layout_of(pa.ipc.read_schema(pa.py_buffer(message)))
     return layout, not header[framing.UNUSUAL]
@@ -52,7 +60,8 @@ def _read_schema(message: bytes) -> tuple[Layout, bool]:
 
 def _charge(allowance: Allowance, kind: int, header: Array) -> None:
     # A column of nulls has a length but no bytes, and copying rows needs a position for each element.
-    size = max(int(header[framing.DECODED]), int(header[framing.LONGEST]))
+    decoded, longest = int(header[framing.DECODED]), int(header[framing.LONGEST])
+    size = int(header[framing.BODY_AT]) + max(decoded, 8 * (longest - decoded))
     allowance.charge(int(header[framing.ROWS]) if kind == framing.RECORDS else 0, size)
 
 
@@ -122,7 +131,8 @@ class StreamDecoder:
         if not self._exhausted(memory, end):
             self._check(memory, end)
             with reading("the Arrow stream"):
-                for arrow in joined(map(validated, self._read(self.layout, memory, end))):
+                read = self._read(self.layout, memory, end)
+                for arrow in joined(validated(arrow, self.layout, self._allowance) for arrow in read):
                     yield Batch.of(arrow, self.layout)
         if not self._allowance.rows:
             yield Batch.empty(self.layout)
@@ -130,7 +140,7 @@ class StreamDecoder:
     def is_cheap(self, memory: Array, end: int) -> bool:
         """Whether what is left is one batch, or none, that decodes to no more than a few megabytes."""
         framing.read_header(memory, self.start, end, self._header)
-        size, decoded = self._header[framing.SIZE], self._header[framing.DECODED]
+        size, decoded = self._header[framing.SIZE], max(self._header[framing.DECODED], self._header[framing.LONGEST])
         return bool(end - self.start - size <= len(END_OF_STREAM) and decoded < 1 << 21 and len(self._schema) < 1 << 14)
 
     def done(self, memory: Array, end: int) -> bool:
@@ -173,10 +183,14 @@ def read_file(memory: Array, allowance: Allowance) -> Iterator[Batch]:
         if kind not in (framing.DICTIONARY, framing.RECORDS):
             raise Unreadable("cannot read the Arrow file: it is cut off, or its footer points at no batch")
         _charge(allowance, kind, header)
+    footer = int.from_bytes(memory[-10:-6].tobytes(), "little")
+    check_schema(memory.data[-10 - footer : -10], in_footer=True)
     with reading("the Arrow file"):
         reader = pa.ipc.open_file(pa.py_buffer(memory))
         layout = layout_of(reader.schema)
-        for arrow in joined(validated(reader.get_batch(i)) for i in range(reader.num_record_batches)):
+        for arrow in joined(
+            validated(reader.get_batch(i), layout, allowance) for i in range(reader.num_record_batches)
+        ):
             yield Batch.of(arrow, layout)
         if not reader.num_record_batches:
             yield Batch.empty(layout)

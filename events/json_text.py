@@ -2,27 +2,24 @@
 
 import json
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .errors import Invalid, TooLarge, Unreadable
+from .errors import Invalid, TooLarge
 from .hints import INEXACT, Hints, rounds
-from .jit import Array, kernel
-from .limits import MAX_NESTING, Allowance
+from .json_shape import as_objects
+from .limits import Allowance
 
-_ARRAY = re.compile(rb"\s*\[")
-_WRAPPER = "events"
+_BLANK = re.compile(rb"\s*")
 
 
 def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> pa.RecordBatch:
     """The events in an array of objects, or in any number of objects one after another."""
-    text = text.removeprefix(b"\xef\xbb\xbf")
-    if nesting_depth(np.frombuffer(text, np.uint8)) > MAX_NESTING:
-        raise TooLarge(f"the JSON is nested more than {MAX_NESTING} levels deep")
-    reader = _Reader(text, hints)
+    reader = _Reader(as_objects(text.removeprefix(b"\xef\xbb\xbf"), allowance).data, hints)
     events = reader.read(None)
     names = hints.bound([field.name for field in events.type])
     fields = [reader.retyped(names[i], field, events.field(i)) for i, field in enumerate(events.type)]
@@ -42,52 +39,32 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
     return batch
 
 
-@kernel
-def nesting_depth(text: Array) -> int:
-    """The deepest nesting of brackets. pyarrow recurses on it without a bound."""
-    depth = deepest = 0
-    quoted = escaped = False
-    for byte in text:
-        if quoted:
-            quoted, escaped = escaped or byte != ord('"'), not escaped and byte == ord("\\")
-        elif byte == ord('"'):
-            quoted = True
-        elif byte == ord("[") or byte == ord("{"):
-            depth += 1
-            deepest = max(deepest, depth)
-        elif byte == ord("]") or byte == ord("}"):
-            depth -= 1
-    return deepest
+def nesting_depth(text: "np.ndarray[Any, Any]") -> None:
+    as_objects(text.tobytes(), None)
 
 
 class _Reader:
-    def __init__(self, text: bytes, hints: Hints) -> None:
+    def __init__(self, text: memoryview, hints: Hints) -> None:
         self._hints = hints
-        self._is_array = _ARRAY.match(text) is not None
-        # pyarrow reads only objects, so an array becomes the one value of an object.
-        self._text = b'{"%s":%s}' % (_WRAPPER.encode(), text) if self._is_array else text
+        self._text = text
         self.must_reread = False
 
     def read(self, fields: list[pa.Field] | None) -> pa.StructArray:
-        if fields is not None and self._is_array:
-            fields = [pa.field(_WRAPPER, pa.list_(pa.struct(fields)))]
-        table = pa.json.read_json(
-            pa.BufferReader(self._text),
-            pa.json.ReadOptions(block_size=len(self._text) + 1, use_threads=False),
-            pa.json.ParseOptions(explicit_schema=fields and pa.schema(fields), newlines_in_values=True),
-        )
-        if not self._is_array:
-            if not table.num_columns:
-                return pa.Array.from_buffers(pa.struct([]), table.num_rows, [None], children=[])
-            return table.to_struct_array().combine_chunks()
-        if table.shape != (1, 1):
-            raise Unreadable("cannot read the JSON: data follows the array")
-        events = table.column(0).chunk(0).values
-        if not len(events):
+        if _BLANK.fullmatch(self._text):
             return pa.nulls(0, pa.struct([]))
-        if not pa.types.is_struct(events.type) or events.null_count:
-            raise Invalid('each element of the JSON array must be an object, such as {"energy": 12.5}')
-        return events
+        try:
+            table = pa.json.read_json(
+                pa.BufferReader(self._text),
+                pa.json.ReadOptions(block_size=len(self._text) + 1, use_threads=False),
+                pa.json.ParseOptions(explicit_schema=fields and pa.schema(fields), newlines_in_values=True),
+            )
+        except pa.ArrowInvalid as error:
+            if "CAPACITY" in str(error):
+                raise TooLarge("an event takes more than a megabyte of JSON; send it as Arrow or Parquet") from None
+            raise
+        if not table.num_columns:
+            return pa.Array.from_buffers(pa.struct([]), table.num_rows, [None], children=[])
+        return table.to_struct_array().combine_chunks()
 
     def retyped(self, name: str, field: pa.Field, values: pa.Array) -> pa.Field:
         if name in self._hints.declared:

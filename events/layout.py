@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from . import framing
-from .arrays import contains
-from .errors import Invalid, TooLarge, listing, no_such
+from .arrays import contains, plain_type
+from .errors import Invalid, listing, no_such
+from .expansion import can_expand
 from .jit import Array
-from .limits import MAX_COLUMNS
+from .limits import check_columns, check_nesting
 from .slots import CODE_BY_TYPE_ID, OPAQUE
 from .take import DICTIONARY_IDS, SHARING_IDS
 
@@ -24,10 +25,9 @@ class Layout:
     def __init__(self, message: bytes) -> None:
         self.message = message
         self.schema = pa.ipc.read_schema(pa.py_buffer(message))
-        if len(self.schema) > MAX_COLUMNS:
-            raise TooLarge(f"the events have {len(self.schema):,} columns; the limit is {MAX_COLUMNS:,}")
         self.names: list[str] = self.schema.names
         self.types: list[pa.DataType] = self.schema.types
+        _check_shape(self.types)
         self.positions = {name: position for position, name in enumerate(self.names)}
         if len(self.positions) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
@@ -58,6 +58,11 @@ class Layout:
         return any(contains(kind, SHARING_IDS) for kind in self.types)
 
     @cached_property
+    def expanding(self) -> list[int]:
+        """The columns whose values can take far more room than their buffers do."""
+        return [position for position, kind in enumerate(self.types) if can_expand(kind)]
+
+    @cached_property
     def template(self) -> tuple[Array, Array]:
         """The header that pyarrow writes for a batch of this layout, and where its numbers are."""
         batch = pa.RecordBatch.from_arrays([pa.nulls(1, kind) for kind in self.types], self.names)
@@ -66,9 +71,22 @@ class Layout:
         return message[: header[framing.BODY_AT]], header
 
 
+def _check_shape(types: list[pa.DataType]) -> None:
+    depth = count = 0
+    while types:
+        check_nesting(depth)
+        check_columns(count := count + len(types))
+        types = [kind.field(i).type for kind in map(plain_type, types) for i in range(kind.num_fields)]
+        depth += 1
+
+
 _interned = lru_cache(maxsize=128)(Layout)
 
 
 def layout_of(schema: pa.Schema) -> Layout:
     """The layout of a schema. Metadata of the table as a whole, which often changes by the batch, is left out."""
-    return _interned(schema.remove_metadata().serialize().to_pybytes())
+    try:
+        return _interned(schema.remove_metadata().serialize().to_pybytes())
+    except (pa.ArrowException, OSError) as error:
+        _check_shape(schema.types)
+        raise Invalid(f"Arrow cannot send columns of these types: {error}") from None

@@ -4,8 +4,20 @@ from dataclasses import dataclass, replace
 
 from .errors import TooLarge
 
+#: The fields within a column count too.
 MAX_COLUMNS = 20_000
 MAX_NESTING = 32
+MAX_SCHEMA_BYTES = 1 << 24
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise TooLarge(f"the events have more than {MAX_COLUMNS:,} columns and fields")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise TooLarge(f"the events are nested more than {MAX_NESTING} levels deep")
 
 
 @dataclass(slots=True)

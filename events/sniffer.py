@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .limits import MAX_COLUMNS
 from .numerals import ABSENT, single_spaced
 
 _SEALED = {
@@ -50,6 +51,10 @@ def sniff(lines: list[str], delimiter: str | None) -> Verdict | None:
 def _ask(sample: bytes, delimiter: str | None = None, ragged: bool = False) -> Verdict | None:
     import duckdb
 
+    if delimiter == " ":
+        sample = single_spaced(sample)
+        if max(line.count(b" ") for line in sample.split(b"\n")) >= MAX_COLUMNS:  # Prose, which would take it long.
+            return None
     options: dict[str, object] = {"quote": '"', "comment": "", "nullstr": ABSENT, "ignore_errors": ragged}
     options["auto_type_candidates"] = ["DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP"]
     if delimiter:
@@ -58,7 +63,7 @@ def _ask(sample: bytes, delimiter: str | None = None, ragged: bool = False) -> V
         options["decimal_separator"] = ","
     # Written into the query, since binding parameters makes DuckDB import pandas. None but the delimiter is a user's.
     arguments = ", ".join(f"{name} = {_literal(value)}" for name, value in options.items())
-    with _as_file(single_spaced(sample) if delimiter == " " else sample) as path, _database().cursor() as cursor:
+    with _as_file(sample) as path, _database().cursor() as cursor:
         query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv({_literal(path)}, {arguments})"
         try:
             found, above, header, columns = cursor.execute(query).fetchone()

@@ -13,11 +13,12 @@ import pyarrow as pa
 from .batch import SLICE_ROWS, SMALL_ROWS, Batch, joined
 from .csv_text import read_csv, whole_lines
 from .errors import Invalid, SieveError, Unreadable
-from .formats import DELIMITERS, GZIP, SUFFIXES, Format, inflated, read_parquet, recognise
+from .formats import DELIMITERS, GZIP, SUFFIXES, Format, inflated, recognise
 from .hints import Hints
 from .ipc import reading, validated
 from .json_text import read_json
 from .layout import layout_of
+from .parquet import read_parquet
 
 #: A table or batch that exports Arrow, a mapping of columns, a path, or a list or iterator of those.
 Source: TypeAlias = Any

@@ -88,6 +88,8 @@ def test_hints_decide_ids_numbers_and_absent_keys():
         ('{"y": 1}{"y": "a"}', Format.JSON, "changed from number to string"),
         ("[1, 2]", Format.JSON, "must be an object"),
         ('[{"x": 1}], "y": [2]', Format.JSON, "follows the array"),
+        ('[{"x": 1}, {"x": 2}', Format.JSON, "cut off"),
+        ('[{"x": 1}, null]', Format.JSON, "must be an object"),
         ('{"x": 1', Format.JSON, "cannot read the JSON"),
         ('{"y":' + "[" * 100_000, Format.JSON, "nested more than"),
     ],
@@ -109,6 +111,14 @@ def test_a_file_takes_its_types_from_every_row(tmp_path, monkeypatch, block):
         {"a": a, "b": str(b), "c": c} for a, b, c in rows
     ]
     assert trigger.run(tmp_path / "e.jsonl").kept["a"].to_pylist() == [a for a, _, _ in rows]
+
+
+def test_a_json_array_may_be_long_or_empty():
+    events = [{"x": n, "tags": ["a,", "]"]} for n in range(60_000)]
+    assert read_text(json.dumps(events).encode(), Format.JSON, Hints()).to_pylist() == events
+    assert read_text(b" [ ] ", Format.JSON, Hints()).num_rows == 0
+    with pytest.raises(es.SieveError, match="more than a megabyte of JSON"):
+        column(json.dumps({"x": "x" * 2_000_000}), Format.JSON)
 
 
 def test_text_output_holds_every_kind_of_value():

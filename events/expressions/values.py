@@ -6,13 +6,16 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..arrays import wrap
 from ..batch import Batch
+from ..errors import TooLarge
 from ..jit import Array, kernel
 
 # Truth values in this order make `and` a minimum, `or` a maximum and `not` a reflection.
 FALSE, UNKNOWN, TRUE = 0, 1, 2
+_MAX_TEXT = 1 << 28
 
 #: Ascending row numbers, at least one; None for the whole batch.
 Rows = Array | None
@@ -49,7 +52,7 @@ class Values(NamedTuple):
 
     def elements(self, places: Array, offsets: Array | None = None) -> "Values":
         """Some entries of `data`, as the lists that `offsets` describes."""
-        data = self.data.take(places, 0) if isinstance(self.data, np.ndarray) else self.data.take(wrap(places))
+        data = self.data.take(places, 0) if isinstance(self.data, np.ndarray) else _texts_at(self.data, places)
         missing, absent = (None if mask is None else mask.take(places) for mask in (self.missing, self.absent))
         return Values(data, missing, absent, offsets)
 
@@ -83,6 +86,16 @@ class Values(NamedTuple):
             missing = either(missing, gone)
         before = self.absent if unknown is None or self.absent is None else self.absent & ~unknown
         return Values(data, missing, either(before, absent), self.offsets)
+
+
+def _texts_at(texts: pa.Array, places: Array) -> pa.Array:
+    """A text is copied for each element of a list that it meets, and for each pair."""
+    indices = wrap(places)
+    if len(places) * texts.get_total_buffer_size() > _MAX_TEXT:
+        size = pc.sum(pc.binary_length(texts).take(indices)).as_py() or 0
+        if size > max(_MAX_TEXT, texts.get_total_buffer_size()):
+            raise TooLarge(f"an expression repeats text to more than {_MAX_TEXT:,} bytes; send smaller batches")
+    return texts.take(indices)
 
 
 def either(first: Array | None, second: Array | None) -> Array | None:

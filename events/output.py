@@ -17,9 +17,12 @@ from .hints import FROM_TEXT, INEXACT
 
 _t = pa.types
 _TEXT_ROWS = 8192
-# A spreadsheet runs a cell that starts like this, unless it is a plain number.
-_FORMULA = r"^[=+\-@\t\r]"
+# A spreadsheet runs a cell that starts like this, unless it is a plain number. It may trim the cell first.
+_SIGN = r"[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
+_FORMULA = rf"^([\t\r]|[\s\pZ\pC]*{_SIGN})"
 _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
+# One that expects semicolons ignores our quotes, and so also starts a cell inside a text.
+_INNER_FORMULA = r'([;\r\n][ \t"]*)([=@]|[+\-][0-9.]*[^0-9.;\r\n])'
 
 
 def encode(table: pa.Table, form: Format) -> bytes:
@@ -136,5 +139,7 @@ def _csv_cells(column: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def _defused(texts: pa.Array) -> pa.Array:
+    if pc.match_substring_regex(texts, _INNER_FORMULA).true_count:
+        texts = pc.replace_substring_regex(texts, _INNER_FORMULA, r"\1'\2")
     risky = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
     return pc.if_else(risky, pc.utf8_replace_slice(texts, 0, 0, "'"), texts) if risky.true_count else texts

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from eventsieve.events import csv_text, sources
-from eventsieve.events.formats import Format, decode
+from eventsieve.events.formats import DELIMITERS, Format, decode
 from eventsieve.events.hints import Hints
 from eventsieve.events.limits import Allowance
 from eventsieve.events.output import encode
@@ -135,3 +135,28 @@ def test_text_output_holds_every_kind_of_value():
     assert json.loads(encode(table, Format.JSON_LINES).splitlines()[0]) == first
     header, *rows = csv.reader(io.StringIO(encode(table, Format.CSV).decode()))
     assert [header[0], rows[0][0], rows[1][0], rows[0][4]] == ["'=name", "'=SUM(A1)", "-5", '["a"]']
+
+
+@pytest.mark.parametrize("form", [Format.CSV, Format.TSV])
+def test_no_cell_of_csv_output_is_a_formula(form):
+    texts = [before + start + "SUM(1)" for before in ("", " ", "\t", "\n", "a;", 'a;"', "a\n") for start in "=+-@"]
+    texts += ["-2+3", "a;=1;=2", "\uff1d1"]
+    plain = pa.array(texts)
+    table = pa.table(
+        {
+            "@plain": plain,
+            "a;=view": plain.cast(pa.string_view()),
+            "dictionary": plain.dictionary_encode(),
+            "runs": pa.RunEndEncodedArray.from_arrays(range(1, len(texts) + 1), plain),
+            "extension": pa.json_().wrap_array(plain),
+            "union": pa.UnionArray.from_sparse(pa.array([0] * len(texts), "int8"), [plain]),
+            "list": [[text] for text in texts],
+            "bytes": [b"\xf8ab"] * len(texts),
+        }
+    )
+    output = encode(table, form).decode()
+    for delimiter in (DELIMITERS[form], ";"):
+        cells = [cell for row in csv.reader(io.StringIO(output, newline=""), delimiter=delimiter) for cell in row]
+        assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))]
+    harmless = ["-5", "+4412", "a-b", "x=1", "1;-2;3", "me@example.org"]
+    assert encode(pa.table({"x": harmless}), form).decode().replace('"', "").split() == ["x", *harmless]

@@ -8,7 +8,10 @@ from ..events.expressions.values import TRUE, UNKNOWN
 from ..events.jit import Array, Integer, address_of, inline, kernel, peek
 from .counts import (
     ERRORS,
+    EVALUATE_NS,
     KEPT,
+    PAIRED,
+    PARTS,
     PASSED,
     PATH_KEPT,
     PER_PATH,
@@ -17,6 +20,7 @@ from .counts import (
     SUPPRESSED,
     TOTALS,
     UNDECIDED,
+    WHOLE,
     WOULD_ADD,
     WOULD_KEEP,
 )
@@ -50,9 +54,12 @@ _NO_ROWS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0))
 
 
 def admit(candidates: Candidates, state: State, clock: Clock) -> tuple[Decisions, State]:
-    plan, _, truth, keys = candidates
+    plan, _, truth, keys, flow, nanoseconds = candidates
     program, (paths, count) = plan.program, truth.shape
-    counts, marks = np.zeros(TOTALS + PER_PATH * paths, np.int64), np.zeros(count + 8, np.uint8)
+    counts, marks = np.zeros(program.scheme.size, np.int64), np.zeros(count + 8, np.uint8)
+    counts[EVALUATE_NS] = nanoseconds
+    if flow:
+        counts[-len(flow) :] = flow
     position, rows = -1 if plan.ids else state.position, np.empty(count + 8, np.int64)
     factors = np.zeros((len(program.staged), count)) if program.staged else _NO_NUMBERS
     for place, (number, rule) in enumerate(program.staged):
@@ -144,3 +151,16 @@ def _weigh(
                 keepers, last = keepers + 1, path
         counts[TOTALS + PER_PATH * last + PURE] += keepers == 1
         verdicts[i, INCOMING], verdicts[i, FACTOR] = 1, factor
+        if keepers > 1:
+            _share(verdicts[i, PATHS : PATHS + len(truth)], keepers, counts)
+
+
+@inline
+def _share(factors: Array, keepers: int, counts: Array) -> None:
+    """Count an event that several paths kept: a part of it for each, and one for each pair."""
+    pairs = TOTALS + PER_PATH * len(factors)
+    for path in range(len(factors)):
+        if factors[path]:
+            counts[TOTALS + PER_PATH * path + PARTS] += WHOLE // keepers
+            for other in range(path if path < PAIRED else 0):
+                counts[pairs + path * (path - 1) // 2 + other] += factors[other] != 0

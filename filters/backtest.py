@@ -102,7 +102,7 @@ def _last_cut(trees: dict[str, ast.expr]) -> tuple[ast.expr, int, list[ast.expr]
 
 
 def _look(plan: Plan, batch: Batch) -> _Seen:
-    _, frame, truth, _ = plan.evaluate(batch)
+    _, frame, truth = plan.evaluate(batch)[:3]
     ranks, swept = np.zeros((len(plan.ranks), batch.rows)), np.full(truth.shape, np.nan)
     for place, (number, rank) in enumerate(plan.ranks.items()):
         if len(rows := np.flatnonzero(truth[number] == TRUE)):

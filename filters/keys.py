@@ -4,10 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..events.arrays import plain, plain_type
+from ..events.batch import Batch
 from ..events.errors import Invalid
 from ..events.expressions.access import Record, column
 from ..events.expressions.nodes import AsFloat, Node
-from ..events.expressions.values import Frame, Kind, Rows, Values
+from ..events.expressions.values import Frame, Kind, Rows, Values, either
+from ..events.hints import Hints
 from ..events.jit import Array, inline, kernel
 from ..events.layout import Layout
 
@@ -73,6 +75,21 @@ class Words(Node):
                 whole = data.astype(np.int64)
             data = np.where(whole == data, whole, data.view(np.int64))
         return Values(data.view(np.uint64), values.missing if data is values.data else values.unknown(), values.absent)
+
+
+def label_hints(ids: list[str], column: str | None) -> Hints:
+    """How to read text that gives a label to each of some ids."""
+    return Hints(ids=frozenset(ids), named=frozenset({column or "label"}))
+
+
+def id_keys(batch: Batch, names: list[str]) -> Array:
+    """A hash of each event's id; 0 where a part of it is null."""
+    keys, frame, unknown = np.zeros(batch.rows, np.uint64), Frame(batch), None
+    for name in names:
+        words, missing, _, _ = Words.of_column(batch.layout, name).evaluate(frame, None)
+        absorb(keys, words)
+        unknown = either(unknown, missing)
+    return keys if unknown is None else np.where(unknown, np.uint64(0), keys)
 
 
 class _Bytes(Node):

@@ -1,5 +1,6 @@
 """Copying the kept and the undecided events out of a batch, which is then no longer needed."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ import pyarrow as pa
 from ..events.arrays import strings, wrap
 from ..events.batch import Batch
 from ..events.expressions.results import as_arrow
-from ..events.expressions.values import UNKNOWN
+from ..events.expressions.values import UNKNOWN, Frame
 from ..events.jit import Array
-from ..events.layout import Layout
+from ..events.layout import Layout, layout_of
 from .admit import Decisions
 from .legend import ERROR, INCOMING, PATHS, REPLAY, SEQ, TIME, Legend
-from .plan import Candidates
+from .plan import Candidates, Plan
 from .program import STRICT
 
 _MEND = "mend the event, or set `unknown: reject` on the path"
@@ -47,16 +48,14 @@ class Outcome(NamedTuple):
         return legend.annotate(self.layout, self.kept.arrow, self.verdicts)
 
     def error_events(self) -> pa.RecordBatch:
-        return (
-            self.errors.arrow
-            if self.errors
-            else _with_errors(Batch.empty(self.layout), strings([]), pa.nulls(0, _PAST))
-        )
+        if self.errors:
+            return self.errors.arrow
+        return _with_errors(Batch.empty(self.layout), strings([]), pa.nulls(0, _PAST))
 
 
-def nothing(layout: Layout) -> Outcome:
+def nothing(plan: Plan) -> Outcome:
     """The outcome of an empty batch."""
-    return Outcome(layout, None, np.empty((0, 0)), None, None)
+    return Outcome(kept_layout(plan), None, np.empty((0, 0)), None, None)
 
 
 def collect(decisions: Decisions, past: Past | None = None) -> Outcome:
@@ -68,14 +67,30 @@ def collect(decisions: Decisions, past: Past | None = None) -> Outcome:
         _complete(candidates, rows, verdicts)
         kept = batch.take(rows)
         if plan.stored:
-            events = kept.arrow.drop_columns([name for name in plan.stored if name in batch.layout.positions])
-            for name, node in plan.stored.items():
-                events = events.append_column(name, as_arrow(node, frame, rows))
-            kept = Batch.of(events)
+            kept = Batch.of(_with_stored(plan, kept.arrow, frame, rows))
     if len(undecided):
         causes = _explanations(candidates, undecided)
         errors = Batch.of(_with_errors(batch.take(undecided), causes, _past(decisions, past)))
-    return Outcome(kept.layout if kept else batch.layout, kept, verdicts, errors, counts)
+    return Outcome(
+        kept.layout if kept else kept_layout(plan) if plan.stored else batch.layout, kept, verdicts, errors, counts
+    )
+
+
+def _with_stored(plan: Plan, events: pa.RecordBatch, frame: Frame, rows: Array) -> pa.RecordBatch:
+    events = events.drop_columns([name for name in plan.stored if name in plan.layout.positions])
+    for name, node in plan.stored.items():
+        events = events.append_column(name, as_arrow(node, frame, rows).slice(0, len(events)))
+    return events
+
+
+@lru_cache(maxsize=128)
+def kept_layout(plan: Plan) -> Layout:
+    """That of the kept events, with the definitions that the menu stores. One event of nulls shows their types."""
+    if not plan.stored:
+        return plan.layout
+    blank = pa.RecordBatch.from_arrays([pa.nulls(1, kind) for kind in plan.layout.types], schema=plan.layout.schema)
+    frame = Frame(Batch.of(blank, plan.layout))
+    return layout_of(_with_stored(plan, plan.layout.no_events, frame, np.zeros(1, np.int64)).schema)
 
 
 def _past(decisions: Decisions, before: Past | None) -> pa.Array:
@@ -96,7 +111,7 @@ def _past(decisions: Decisions, before: Past | None) -> pa.Array:
 
 def _complete(candidates: Candidates, rows: Array, verdicts: Array) -> None:
     """Add the incoming weights, and the score of each model that a path which kept the event uses."""
-    plan, frame, truth, _ = candidates
+    plan, frame, truth = candidates[:3]
     if plan.weight:
         verdicts[:, INCOMING] = plan.weight.evaluate(frame, rows).data
     for place, (alias, scoring) in enumerate(plan.scorings.items(), PATHS + len(truth)):
@@ -110,7 +125,7 @@ def _complete(candidates: Candidates, rows: Array, verdicts: Array) -> None:
 
 
 def _explanations(candidates: Candidates, rows: Array) -> pa.Array:
-    plan, frame, truth, _ = candidates
+    plan, frame, truth = candidates[:3]
     reasons = np.full(len(rows), "", object)
     for number, (name, path) in enumerate(plan.program.paths.items()):
         (which,) = (truth[number, rows] == UNKNOWN).nonzero()

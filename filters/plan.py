@@ -1,6 +1,7 @@
 """Evaluate: a program bound to one layout, and what it makes of a batch. Pure, so it runs on any thread."""
 
 import ast
+from time import perf_counter_ns
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ class Candidates(NamedTuple):
     truth: Array
     #: What draws go by for each event; empty if all start from zero.
     keys: Array
+    #: The cut flow, as `Scheme` describes it.
+    flow: list[int]
+    nanoseconds: int
 
 
 class Plan(Binder):
@@ -47,9 +51,11 @@ class Plan(Binder):
         self.conditions: list[Node] = []
         self.ranks: dict[int, Node] = {}
         self.entities: dict[int, Node] = {}
+        #: For each path that has a part in the cut flow, where that ends; else 0.
+        self._flow_ends: list[int] = []
         for number, (name, trees) in enumerate(program.trees.items()):
             with at(f'path "{name}"'):
-                self._add_path(number, trees)
+                self._add_path(number, trees, program.cuts[name])
         self.stored = {f"sieve_{name}": self.values(ast.Name(name)) for name in program.menu.store}
         with at("id"):
             self.ids = [Words.of_column(layout, name) for name in program.menu.id]
@@ -80,9 +86,10 @@ class Plan(Binder):
         time = self.time or Literal(0)
         return np.asarray(time.evaluate(frame, rows).data / (1e9 if time.is_time else 1))
 
-    def _add_path(self, number: int, trees: dict[str, ast.expr]) -> None:
+    def _add_path(self, number: int, trees: dict[str, ast.expr], cuts: list[ast.expr]) -> None:
         """What a later stage needs is part of the condition, so that an event without it is unknown."""
-        parts = [self.condition(trees["when"])]
+        parts = list(map(self.condition, cuts))
+        self._flow_ends.append(max(self._flow_ends, default=0) + len(cuts) - 1 if len(cuts) > 1 else 0)
         if rank := trees.get("rank"):
             self.ranks[number] = Shared(self.number(rank))
             parts.append(Known(self.ranks[number], "its rank is infinite"))
@@ -96,11 +103,17 @@ class Plan(Binder):
         self.conditions.append(Junction(parts, every=True) if len(parts) > 1 else parts[0])
 
     def evaluate(self, batch: Batch) -> Candidates:
-        frame = Frame(batch)
+        start, frame = perf_counter_ns(), Frame(batch)
+        flow: list[int] = []
         truth = np.empty((len(self.conditions), batch.rows), np.uint8)
         for number, condition in enumerate(self.conditions):
-            truth[number] = condition.evaluate(frame, None).data
-        return Candidates(self, frame, truth, self._keys(frame, truth) if self.program.draws else NO_KEYS)
+            if end := self._flow_ends[number]:
+                truth[number] = condition.evaluate(frame, None, flow).data  # type: ignore[call-arg]
+                flow[end:] = [0] * (end - len(flow))  # It stops once no row is open, and a rank adds steps of its own.
+            else:
+                truth[number] = condition.evaluate(frame, None).data
+        keys = self._keys(frame, truth) if self.program.draws else NO_KEYS
+        return Candidates(self, frame, truth, keys, flow, perf_counter_ns() - start)
 
     def _keys(self, frame: Frame, truth: Array) -> Array:
         """Hash each event's ids and the number of triggers it has passed. Without an id, a path cannot draw."""

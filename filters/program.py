@@ -11,8 +11,10 @@ import xxhash
 from ..events.errors import Invalid, no_such
 from ..events.expressions.comparisons import EQUAL, GREATER, LESS, OUTCOMES, mirrored
 from ..events.expressions.reading import Use
+from ..events.expressions.syntax import conjuncts
 from ..models.model import Model
 from ..models.scorer import EXACT, Band
+from .counts import Scheme
 from .legend import RESERVED, Legend
 from .menu import Menu
 from .parsed import ParsedMenu, at
@@ -56,7 +58,9 @@ class Program(ParsedMenu):
         self.legend = Legend(
             xxhash.xxh3_64_hexdigest(json.dumps(pinned).encode()), tuple(self.paths), tuple(self.models)
         )
-        self.scheme = self.legend.paths
+        #: For each path, the conditions of its cut flow.
+        self.cuts = {name: conjuncts(trees["when"]) for name, trees in self.trees.items()}
+        self.scheme = Scheme(self.legend.menu, self.legend.paths, sum(len(cuts) - 1 for cuts in self.cuts.values()))
         self.staged = [(number, rule) for number, rule in enumerate(self.rules) if rule.staged]
         places = {number: place for place, (number, _) in enumerate(self.staged, 1)}
         rows = [

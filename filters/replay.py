@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from ..events.batch import Batch
 from ..events.expressions.values import FALSE
 from .admit import admit
-from .counts import ERRORS, KEPT, PER_PATH, PURE, SEEN, TOTALS, UNDECIDED
+from .counts import ERRORS, KEPT, PARTS, PER_PATH, PURE, SEEN, TOTALS, UNDECIDED, WHOLE
 from .legend import FACTOR, PATHS, REPLAY
 from .outcome import Outcome, Past, collect
 from .state import Clock, State
@@ -30,13 +30,16 @@ def replay(trigger: Trigger, errors: pa.RecordBatch, state: State, clock: Clock)
     decisions, state = admit(candidates, state, clock)
 
     counts, rows, verdicts = decisions.counts, decisions.kept, decisions.verdicts
-    counts[[SEEN, ERRORS]] = counts[TOTALS + UNDECIDED :: PER_PATH] = 0
+    own = counts[TOTALS:][: PER_PATH * len(candidates.truth)].reshape(-1, PER_PATH)
+    counts[[SEEN, ERRORS]] = own[:, UNDECIDED] = counts[len(counts) - len(candidates.flow) :] = 0
     if len(rows):
         # Where another path had its chance, sieve_weight has already accounted for the event, kept or not.
         verdicts[past.covered[rows], FACTOR] = 0
         again = past.kept[rows]
         keepers = verdicts[again, PATHS : PATHS + len(candidates.truth)] != 0
-        counts[TOTALS + PURE :: PER_PATH] -= keepers[keepers.sum(1) == 1].sum(0)
+        alone = keepers.sum(1) == 1
+        own[:, PURE] -= keepers[alone].sum(0)
+        own[:, PARTS] -= WHOLE // keepers[~alone].sum(1) @ keepers[~alone]
         counts[KEPT] -= again.sum()
         decisions = decisions._replace(kept=rows[~again], verdicts=verdicts[~again])
     return collect(decisions, past), state

@@ -38,6 +38,8 @@ class Rule:
         self.salt = xxhash.xxh3_64_intdigest(f"{seed}/{name}".encode())
         self.keep = Rate.of(path.keep) if path.keep else None
         self.cap = Rate.of(path.max_rate) if path.max_rate else None
+        rates = [rate.per_unit for rate in (self.keep, self.cap) if rate and not rate.is_share]
+        self.budget_hz = min(rates, default=None)
         self.draws = bool(path.prescale > 1 or self.keep or self.cap)
         self.remembers = bool(self.keep or self.cap or path.once_per)
         self.timed = bool((self.keep and not self.keep.is_share) or self.cap or path.once_per)
@@ -51,7 +53,7 @@ class Rule:
         self, number: int, candidates: "Candidates", state: State, clock: Clock, out: Array
     ) -> tuple[State, int]:
         """Set each event's 1 / chance in `out`, negated if it lost its draw. Returns the state and those suppressed."""
-        plan, frame, truth, keys = candidates
+        plan, frame, truth, keys = candidates[:4]
         (rows,) = (truth[number] == TRUE).nonzero()
         if not len(rows):
             return state, 0

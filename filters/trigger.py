@@ -22,13 +22,14 @@ from ..models.model import Model, load_model
 from .admit import admit
 from .backtest import backtest
 from .cooldowns import Cooldown
-from .counts import EVICTED, PER_PATH, TOTALS, Counts
+from .counts import ADMIT_NS, EVICTED, PER_PATH, TOTALS, Counts, Scheme
 from .explain import explain
 from .legend import Legend
 from .menu import MenuSource, load_menu
 from .outcome import Outcome, collect, nothing
 from .plan import Candidates, Plan, check
 from .program import Program
+from .sample import Sample
 from .state import START, Changes, Clock, State
 
 #: A batch that is decided, or one that waits for its turn at the trigger's state.
@@ -72,9 +73,10 @@ class Result:
         return self.add_to(Counts()).report() | {"menu": self.legend.menu}
 
     def add_to(self, counts: Counts) -> Counts:
-        counts.add(self.legend.paths)
+        counts.add(scheme := Scheme(self.legend.menu, self.legend.paths))
         for outcome in self.outcomes:
-            counts.add(self.legend.paths, outcome.counts)
+            if outcome.counts is not None:
+                counts.add(scheme, outcome.counts[: scheme.size])
         return counts
 
     def __repr__(self) -> str:
@@ -96,11 +98,14 @@ class Trigger:
         check(self.program)
         self.plan: Callable[[Layout], Plan] = lru_cache(maxsize=32)(partial(Plan, self.program))
         self._state, self._lock = START, threading.Lock()
+        self.sample: Sample | None = None
 
     @classmethod
     def sampling(cls, menu: MenuSource, models: Mapping[str, Model]) -> "Trigger":
         """One that keeps a sample of what its models could see. Someone must close that sample's periods."""
-        return cls(menu, models)
+        trigger = cls(menu, models)
+        trigger.sample = Sample(trigger.program) if trigger.program.models else None
+        return trigger
 
     def run(self, events: sources.Source, *, input_rate: float | None = None, now: float | None = None) -> Result:
         """Judge a table, or files. Successive calls continue one stream; one that fails leaves no trace.
@@ -194,9 +199,11 @@ class Trigger:
     def _evaluate(self, batch: Batch) -> Judged:
         plan = self.plan(batch.layout)
         if not batch.rows:
-            return nothing(batch.layout)
+            return nothing(plan)
         candidates = plan.evaluate(batch)
-        return candidates if self.program.stateful else collect(admit(candidates, START, _NO_CLOCK)[0])
+        if self.sample:
+            self.sample.offer(plan, batch)
+        return candidates if self.program.stateful else _decide(candidates, START, _NO_CLOCK)[0]
 
     @staticmethod
     def admit(judged: list[Judged], state: State, clock: Clock) -> tuple[list[Outcome], State]:
@@ -208,8 +215,7 @@ class Trigger:
             if isinstance(item, Candidates):
                 if left:
                     clock, left = Clock(clock.now, None, item.truth.shape[1] / left), left - item.truth.shape[1]
-                decisions, state = admit(item, state, clock)
-                item = collect(decisions)
+                item, state = _decide(item, state, clock)
             outcomes.append(item)
         return outcomes, state
 
@@ -228,6 +234,14 @@ class Trigger:
         wanted = {key for _, rule in self.program.staged for key in (rule.budget_key, rule.cap_key)}
         budgets = {key: budget for key, budget in state.budgets.items() if key in wanted}
         return state._replace(budgets=budgets, cooldowns=cooldowns), changes
+
+
+def _decide(candidates: Candidates, state: State, clock: Clock) -> tuple[Outcome, State]:
+    start = time.perf_counter_ns()
+    decisions, state = admit(candidates, state, clock)
+    outcome = collect(decisions)
+    decisions.counts[ADMIT_NS] = time.perf_counter_ns() - start
+    return outcome, state
 
 
 def checked_rate(rate: float | None) -> float | None:

@@ -2,11 +2,12 @@
 
 import json
 from functools import lru_cache
+from time import perf_counter_ns
 
 import numpy as np
 
 from ..events.jit import Array
-from ..filters.counts import PATH_KEPT, PER_PATH, TOTALS
+from ..filters.counts import KEPT_BYTES, PATH_KEPT, PER_PATH, REQUEST_NS, SEEN_BYTES, TOTALS
 from ..filters.legend import Legend
 from ..filters.outcome import Outcome
 from ..filters.trigger import Trigger
@@ -19,18 +20,22 @@ def entry_of(
     ledger: Ledger, trigger: Trigger, outcomes: list[Outcome], chunks: list[Chunk], began: int = 0, received: int = 0
 ) -> Entry:
     """`began` is when the request came, by `perf_counter_ns`, and `received` the bytes of its body."""
-    paths, counts = trigger.program.legend.paths, None
+    scheme, counts = trigger.program.scheme, None
     for outcome in outcomes:
         if outcome.counts is not None:
             counts = outcome.counts if counts is None else counts + outcome.counts
-    return Entry(
-        ledger, paths, np.zeros(TOTALS + PER_PATH * len(paths), np.int64) if counts is None else counts, chunks
-    )
+    if counts is None:
+        counts = np.zeros(scheme.size, np.int64)
+    if began:
+        counts[SEEN_BYTES], counts[REQUEST_NS] = received, perf_counter_ns() - began
+    if chunks:
+        counts[KEPT_BYTES] = sum([c.events.nbytes + c.verdicts.nbytes for c in chunks if c.verdicts is not None])
+    return Entry(ledger, scheme, counts, chunks)
 
 
 def summary(legend: Legend, totals: Array) -> bytes:
-    counts = totals.tolist()
-    return _template(legend) % (*counts[:TOTALS], *counts[TOTALS + PATH_KEPT :: PER_PATH])
+    counts = totals[: TOTALS + PER_PATH * len(legend.paths)].tolist()
+    return _template(legend) % (*counts[:SEEN_BYTES], *counts[TOTALS + PATH_KEPT :: PER_PATH])
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """`eventsieve demo`: the whole job on simulated events, through a real service."""
 
 import contextlib
+import math
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow as pa
 from rich.console import Group
 from rich.live import Live
 from rich.text import Text
@@ -27,26 +29,37 @@ models:
 paths:
   signal:
     when: jet1_pt > 80 and fast.score >= 0.5 and precise.score >= 0.9
+  high_mass:
+    when: delta_eta < 1.3 and jet1_btag > 0
+    rank: dijet_mass
+    keep: 200/s
+  missing_et:
+    when: missing_et > 60 and jet1_pt > 100
+    prescale: 10
   zero_bias:
     prescale: 10000
 """
 _BATCH = 50_000
+#: The truth of kept events comes back as labels this often, in seconds, until so many have been kept.
+_LABEL_EVERY, _MOST_LABELS = 5, 1_000_000
 
 
-def run(seconds: float | None, port: int, data: Path | None) -> None:
+def run(
+    seconds: float | None, port: int, data: Path | None, url: str | None, token: str | None, rate: float | None
+) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     simulator, say = Simulator(seed=1), display.out.print
-    with contextlib.suppress(KeyboardInterrupt), _service(port, data) as url, Client(url) as client:
+    service = contextlib.nullcontext(url) if url else _service(port, data)
+    with contextlib.suppress(KeyboardInterrupt), service as url, Client(url, token) as client:
         sample = simulator.events(60_000, signal_share=0.15)
         for kind in ("logistic", "knn"):
             with display.status.status(f"Training the {kind} model"):
                 card = client.train(f"demo-{kind}", sample, kind=kind, label=LABEL, cv=3)
             say(f"Trained {card['name']} on {card['events']:,} events: ROC AUC {card['validation']['roc_auc']:.4f}")
         client.activate(TRIGGER, MENU)
-        say(
-            f"\n{MENU}\nStreaming to {url}/v1/triggers/{TRIGGER}/events" + ("; Ctrl-C stops" if seconds is None else "")
-        )
-        _stream(client, simulator, seconds)
+        say(f"\n{MENU}\nStreaming to {url}/v1/triggers/{TRIGGER}/events" + "; Ctrl-C stops" * (seconds is None))
+        say(f"The dashboard is at {url}/\n")
+        _stream(client, simulator, seconds, rate)
 
 
 @contextlib.contextmanager
@@ -69,14 +82,17 @@ def _service(port: int, data: Path | None) -> Iterator[str]:
                 server.wait()
 
 
-def _stream(client: Client, simulator: Simulator, seconds: float | None) -> None:
+def _stream(client: Client, simulator: Simulator, seconds: float | None, rate: float | None) -> None:
     # Efficiency is counted on the events read back from the store, so it is that of the whole chain.
-    cursor, sent, found = client.rates(TRIGGER)["kept"], 0, 0
-    start = shown = time.monotonic()
+    before, sent, found, unlabelled = client.rates(TRIGGER), 0, 0, []
+    cursor, simulator.next_id = before["kept"], before["seen"]
+    start = shown = labelled = time.monotonic()
     with Live(console=display.out, auto_refresh=False) as live:
         while True:
-            events = simulator.events(_BATCH)
+            events = simulator.events(min(_BATCH, math.ceil(rate / 10)) if rate else _BATCH)
             client.send(TRIGGER, events)
+            if rate:
+                time.sleep(max(start + (simulator.next_id - before["seen"]) / rate - time.monotonic(), 0))
             sent += sum(chunk.true_count for chunk in events[LABEL].chunks)
             now = time.monotonic()
             over = seconds is not None and now - start >= seconds
@@ -86,6 +102,10 @@ def _stream(client: Client, simulator: Simulator, seconds: float | None) -> None
             if kept.num_rows:
                 cursor = kept["sieve_seq"][-1].as_py()
                 found += sum(chunk.true_count for chunk in kept[LABEL].chunks)
+                unlabelled += [kept.select(["event", LABEL])] * (cursor < _MOST_LABELS)
+            if unlabelled and (over or now - labelled >= _LABEL_EVERY):
+                client.label(TRIGGER, pa.concat_tables(unlabelled))
+                unlabelled, labelled = [], now
             rates = client.rates(TRIGGER, window=5)
             figures = (
                 f"input rate         {rates['seen_hz']:>12,.0f} events/s\n"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
@@ -38,18 +39,21 @@ def summary(counts: Mapping[str, Any]) -> str:
     return f"{seen:,} seen, {kept:,} kept{reduction}, {counts['errors']:,} errors"
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
-    columns = (*PATH_NAMES, "threshold")
+    columns = (*PATH_NAMES[:3], "shared", *PATH_NAMES[3:], "threshold")
     counts = [name for name in columns if any(row.get(name) is not None for row in rates["paths"].values())]
-    table = Table("path", *(Column(heading, justify="right") for heading in (*counts, "kept/s")), min_width=72)
+    numbers = (Column(heading, justify="right", no_wrap=True) for heading in (*counts, "kept/s"))
+    table = Table(Column("path", overflow="fold"), *numbers, min_width=72, box=SIMPLE_HEAD, collapse_padding=True)
     table.title = (
         f"{name}, over {rates['seconds']:,.0f} s: {rates['seen_hz']:,.1f}/s in, {rates['kept_hz']:,.1f}/s kept"
     )
     table.caption = summary(rates)
     for path, row in rates["paths"].items():
-        table.add_row(path, *(_number(row.get(count)) for count in counts), f"{row['kept_hz']:,.1f}")
+        table.add_row(path, *(number(row.get(count)) for count in counts), f"{row['kept_hz']:,.1f}")
     return table

@@ -11,7 +11,7 @@ LABEL = "is_signal"
 
 class Simulator:
     def __init__(self, seed: int) -> None:
-        self._random, self._events = np.random.default_rng(seed), 0
+        self._random, self.next_id = np.random.default_rng(seed), 0
 
     def events(self, count: int, signal_share: float = SIGNAL_SHARE) -> pa.Table:
         """The next events, with the truth in `LABEL`. Energies are in GeV."""
@@ -30,7 +30,7 @@ class Simulator:
         mean_pt = mass / (2 * np.cosh(delta_eta / 2))
         imbalance = np.tanh(np.abs(normal((0, 0.25), (0, 0.12))))
         columns = {
-            "event": np.arange(self._events, self._events + count),
+            "event": np.arange(self.next_id, self.next_id + count),
             "dijet_mass": mass,
             "delta_eta": delta_eta,
             "jet1_pt": mean_pt * (1 + imbalance),
@@ -40,5 +40,5 @@ class Simulator:
             "jet2_btag": np.tanh(normal((-0.7, 0.6), (0.4, 0.7))),
             LABEL: signal,
         }
-        self._events += count
+        self.next_id += count
         return pa.table(columns)

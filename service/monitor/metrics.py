@@ -1,51 +1,144 @@
-"""Prometheus metrics, read from the same ledgers as the rates."""
+"""Prometheus metrics, from the same counts as the rates. Labels come only from the active menus."""
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ..engine import Engine
+from ...filters.counts import Counts
+from ...filters.program import Program
+from . import rates
 
-_TOTALS = {"seen": "Events judged.", "kept": "Events kept by any path.", "errors": "Events sent to the error stream."}
-_PER_PATH = {
-    "passed": "Events that passed a path's condition, before its prescale.",
-    "kept": "Events that a path kept.",
-    "pure": "Events that only this path kept.",
-    "unknown": "Events that a path could not decide.",
-    "suppressed": "Events that a path's cooldown held back.",
-    "evicted": "Entities that a full cooldown forgot early.",
-    "would_keep": "Events that a shadow path would have kept.",
-    "would_add": "Events that a shadow path would have kept, and no other path did.",
+#: Of a trigger's pairs of paths, a path's steps, and a model's features, only so many get a series.
+MOST = 32
+
+_COUNTERS = {
+    "events_seen": "Events judged.",
+    "events_kept": "Events kept by any path.",
+    "events_errors": "Events sent to the error stream.",
+    "bytes_seen": "Bytes of the bodies that events came in.",
+    "bytes_kept": "Bytes that kept events were stored as.",
+    "stage_seconds": "Time spent in a stage.",
+    "path_passed": "Events that passed a path's condition, before its prescale.",
+    "path_kept": "Events that a path kept.",
+    "path_pure": "Events that only this path kept.",
+    "path_shared": "Kept events, each split evenly among the paths that kept it.",
+    "path_unknown": "Events that a path could not decide.",
+    "path_suppressed": "Events that a path's cooldown held back.",
+    "path_evicted": "Entities that a full cooldown forgot early.",
+    "path_would_keep": "Events that a shadow path would have kept.",
+    "path_would_add": "Events that a shadow path would have kept, and no other path did.",
+    "path_overlap": "Events that two paths both kept.",
+    "path_cut_left": "Events left after a path's first conditions, under the active menu.",
+}
+_GAUGES = {
+    "store_up": "Whether the last commit succeeded.",
+    "trigger_active": "Whether a trigger has a menu.",
+    "path_threshold": "The rank that an event now needs.",
+    "path_budget_hz": "The events a second that a path may keep.",
+    "path_band": "The ends of the band in which a path's share of the stream usually lies.",
+    "path_out_of_band": "Whether a path's share of the stream is above (1) or below (-1) its band.",
+    "path_silent": "Whether a path has stopped keeping events.",
+    "drift_distance": "The Kolmogorov distance of a feature or score from the training events.",
+    "model_drifted": "Whether any feature of a model, or its score, has drifted.",
+    "labelled_ratio": "The share of kept events that have a label.",
+    "precision_ratio": "The share of signal among kept events, and the ends of its 95% interval.",
+    "efficiency_ratio": "The share of the stream's signal that is kept, and the ends of its 95% interval.",
+    "path_labelled_ratio": "The share of a path's kept events that have a label.",
+    "path_precision_ratio": "The share of signal among a path's kept events, and the ends of its 95% interval.",
+    "path_efficiency_ratio": "The share of the stream's signal that a path keeps, and the ends of its 95% interval.",
 }
 
-
-class _Counts(Collector):
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    def collect(self) -> Iterator[Metric]:
-        reports = {name: station.ledger.counts.report() for name, station in self._engine.stations.items()}
-        for count, meaning in _TOTALS.items():
-            family = CounterMetricFamily(f"eventsieve_events_{count}", meaning, labels=["trigger"])
-            for trigger, report in reports.items():
-                family.add_metric([trigger], report[count])
-            yield family
-        for count, meaning in _PER_PATH.items():
-            family = CounterMetricFamily(f"eventsieve_path_{count}", meaning, labels=["trigger", "path"])
-            for trigger, report in reports.items():
-                for path, counts in report["paths"].items():
-                    if count in counts:
-                        family.add_metric([trigger, path], counts[count])
-            yield family
-        yield GaugeMetricFamily(
-            "eventsieve_store_up", "Whether the last commit succeeded.", not self._engine.journal.fault
-        )
+#: A metric's name, its value, and its labels.
+Point = tuple[str, float, dict[str, str]]
 
 
-def registry_of(engine: Engine) -> CollectorRegistry:
+class Snapshot(NamedTuple):
+    """Of one trigger."""
+
+    counts: Counts
+    program: Program | None
+    thresholds: dict[str, float | None]
+    drift: dict[str, Any]
+    efficiency: dict[str, Any]
+
+
+def exposition(snapshots: dict[str, Snapshot], service: Iterable[Point]) -> bytes:
+    points = [
+        (metric, value, {"trigger": name} | labels)
+        for name, snapshot in snapshots.items()
+        for source in (_counts, _paths, _drift, _labels)
+        for metric, value, labels in source(snapshot)
+    ]
     registry = CollectorRegistry()
-    registry.register(_Counts(engine))
+    registry.register(_Points([*points, *service]))
     ProcessCollector(registry=registry)
-    return registry
+    return generate_latest(registry)
+
+
+class _Points(Collector):
+    def __init__(self, points: list[Point]) -> None:
+        self._points = points
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+        for name, value, labels in self._points:
+            if name not in families:
+                kind = CounterMetricFamily if name in _COUNTERS else GaugeMetricFamily
+                families[name] = kind(f"eventsieve_{name}", _COUNTERS.get(name) or _GAUGES[name], labels=list(labels))
+            families[name].add_metric(list(labels.values()), value)
+        return families.values()
+
+
+def _counts(snapshot: Snapshot) -> Iterator[Point]:
+    named = snapshot.counts.named()
+    yield "trigger_active", bool(snapshot.program), {}
+    yield from ((f"events_{count}", named[count,], {}) for count in ("seen", "kept", "errors"))
+    yield from ((f"bytes_{count}", named[f"{count}_bytes",], {}) for count in ("seen", "kept"))
+    yield from (("stage_seconds", seconds, {"stage": stage}) for stage, seconds in rates.stages(named).items())
+
+
+def _paths(snapshot: Snapshot) -> Iterator[Point]:
+    if not (program := snapshot.program):
+        return
+    named, report = snapshot.counts.named(), snapshot.counts.report()
+    for rule, left in zip(program.rules, rates.steps_left(snapshot.counts, program).values(), strict=True):
+        path = {"path": rule.name}
+        yield from ((f"path_{name}", count, path) for name, count in report["paths"][rule.name].items())
+        yield "path_shared", rates.shared(named, rule.name), path
+        yield from (("path_cut_left", n, path | {"cuts": str(cuts)}) for cuts, n in enumerate(left[:-1][:MOST]))
+        if (threshold := snapshot.thresholds.get(rule.name)) is not None:
+            yield "path_threshold", threshold, path
+        if (budget := rule.budget_hz) is not None:
+            yield "path_budget_hz", budget, path
+    pairs = {key[1:]: count for key, count in rates.overlaps(named).items() if program.paths.keys() >= set(key[1:])}
+    for pair in heapq.nlargest(MOST, pairs, pairs.__getitem__):
+        yield "path_overlap", pairs[pair], dict(zip(("path", "other"), pair, strict=True))
+
+
+def _drift(snapshot: Snapshot) -> Iterator[Point]:
+    for path, own in snapshot.drift["paths"].items():
+        yield "path_out_of_band", (own["status"] == "high") - (own["status"] == "low"), {"path": path}
+        yield "path_silent", own["status"] == "silent", {"path": path}
+        for end, share in zip(("low", "high"), own["band"] or (), strict=False):
+            yield "path_band", share, {"path": path, "end": end}
+    for alias, own in snapshot.drift["models"].items():
+        yield "model_drifted", own["status"] == "drifted", {"model": alias}
+        distances = {name: feature["distance"] for name, feature in own["features"].items()}
+        for name in heapq.nlargest(MOST, distances, distances.__getitem__):
+            yield "drift_distance", distances[name], {"model": alias, "feature": name}
+
+
+def _labels(snapshot: Snapshot) -> Iterator[Point]:
+    active = snapshot.program.paths if snapshot.program else {}
+    paths = [("path_", own, {"path": path}) for path, own in snapshot.efficiency["paths"].items() if path in active]
+    for prefix, own, labels in [("", snapshot.efficiency, {}), *paths]:
+        if own.get("labelled_share") is not None:
+            yield f"{prefix}labelled_ratio", own["labelled_share"], labels
+        for name in ("precision", "efficiency"):
+            if own.get(name) is not None:
+                for end, value in zip(("estimate", "low", "high"), (own[name], *own[f"{name}_interval"]), strict=True):
+                    yield f"{prefix}{name}_ratio", value, labels | {"end": end}

@@ -1,33 +1,135 @@
-"""Answers every question about what the triggers are doing."""
+"""Answers every question about what the triggers are doing. The work is done on threads, from copies of the counts."""
 
+import asyncio
+import contextlib
+import logging
+import sqlite3
 import time
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
-from ..engine import Engine
+from ..engine import Engine, Station
 from ..jobs import Jobs
-from .metrics import registry_of
+from . import metrics, rates
+from .bands import bands
+from .drift import LIMIT, Drift
+from .truth import Truth
+
+T = TypeVar("T")
+#: The longest that a period of a trigger's sample lasts, in seconds.
+_PERIOD = 15
+
+_log = logging.getLogger("eventsieve")
 
 
 class Monitor:
     def __init__(self, engine: Engine, jobs: Jobs) -> None:
-        self._engine, self._jobs, self.metrics = engine, jobs, registry_of(engine)
+        self._engine, self.truth = engine, Truth(engine, jobs)
+        self._drifts: defaultdict[str, Drift] = defaultdict(Drift)
+        #: By trigger: when its sample was last looked at, under which menu, and what that showed.
+        self._sampled: dict[str, tuple[float, str, dict[str, Any]]] = {}
+        self._sampling = asyncio.Lock()
+        self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         """Called once the engine has started, before any request."""
+        self._tasks = [asyncio.create_task(self._keep_sampling()), asyncio.create_task(self._restore_labels())]
 
     async def close(self) -> None:
         """Called after the last request, while the engine can still write."""
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self.truth.close()
 
-    def rates(self, name: str, window: float | None) -> dict[str, Any]:
+    async def _keep_sampling(self) -> None:
+        while True:
+            await asyncio.sleep(_PERIOD / 5)
+            for station in list(self._engine.stations.values()):
+                if time.monotonic() - self._sampled.get(station.name, (0,))[0] >= _PERIOD:
+                    with _logged(f'measure the drift of "{station.name}"'):
+                        await self._look_at_sample(station)
+
+    async def _restore_labels(self) -> None:
+        for name in list(self._engine.stations):
+            with _logged(f'read the labels of "{name}"'):
+                await self.truth.efficiency(name)
+
+    async def _look_at_sample(self, station: Station) -> None:
+        async with self._sampling:
+            if (trigger := station.trigger) and trigger.sample:
+                report = await asyncio.to_thread(self._drifts[station.name].update, trigger)
+                self._sampled[station.name] = time.monotonic(), trigger.program.legend.menu, report
+
+    async def _reading(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def read() -> T:
+            with self._engine.database.reading() as connection:
+                return work(connection)
+
+        return await asyncio.to_thread(read)
+
+    async def rates(self, name: str, window: float | None) -> dict[str, Any]:
         station = self._engine.station(name)
-        with self._engine.database.reading() as connection:
-            rates = station.ledger.rates(connection, window, time.time())
-        for path, threshold in (station.trigger.thresholds_in(station.ledger.state) if station.trigger else {}).items():
-            rates["paths"][path]["threshold"] = threshold
-        return rates | {"menu": station.trigger.program.legend.menu if station.trigger else None}
+        ledger, trigger = station.ledger, station.trigger
+        program, counts, thresholds = trigger.program if trigger else None, ledger.counts.copy(), _thresholds(station)
+        report = await self._reading(
+            lambda connection: rates.rates(*ledger.window(counts, connection, window, time.time()), program)
+        )
+        for rule in program.rules if program else ():
+            report["paths"][rule.name] |= {"budget_hz": rule.budget_hz} if rule.budget_hz else {}
+        for path, threshold in thresholds.items():
+            report["paths"][path]["threshold"] = threshold
+        return report | {"menu": program.legend.menu if program else None}
 
-    def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
-        with self._engine.database.reading() as connection:
-            return self._engine.station(name).ledger.threshold_history(
-                connection, time.time() - window if window else 0
+    async def history(self, name: str, window: float | None, step: float | None) -> list[dict[str, Any]]:
+        ledger = self._engine.station(name).ledger
+        counts, now = ledger.counts.copy(), time.time()
+        return await self._reading(lambda db: rates.history(rates.periods(ledger, counts, db, window, step, now)))
+
+    async def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
+        ledger, since = self._engine.station(name).ledger, time.time() - window if window else 0
+        return await self._reading(lambda connection: ledger.threshold_history(connection, since))
+
+    async def drift(self, name: str, step: float | None) -> dict[str, Any]:
+        await self._look_at_sample(station := self._engine.station(name))
+        return await self._drift(station, step)
+
+    async def _drift(self, station: Station, step: float | None) -> dict[str, Any]:
+        models, paths, ledger = {}, {}, station.ledger
+        if trigger := station.trigger:
+            if (sampled := self._sampled.get(station.name)) and sampled[1] == trigger.program.legend.menu:
+                models = sampled[2]
+            counts, now = ledger.counts.copy(), time.time()
+            paths = await self._reading(
+                lambda connection: bands(ledger, counts, trigger.program, connection, step, now)
             )
+        alarms = [own["status"] in ("drifted", "high", "low", "silent") for own in (*models.values(), *paths.values())]
+        return {"drifted": any(alarms), "limit": LIMIT, "models": models, "paths": paths}
+
+    async def metrics(self) -> bytes:
+        snapshots = {}
+        for name, station in list(self._engine.stations.items()):
+            own = (
+                station.ledger.counts.copy(),
+                station.trigger.program if station.trigger else None,
+                _thresholds(station),
+            )
+            labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
+            snapshots[name] = metrics.Snapshot(*own, await self._drift(station, None), labelled)
+        return await asyncio.to_thread(
+            metrics.exposition, snapshots, [("store_up", not self._engine.journal.fault, {})]
+        )
+
+
+def _thresholds(station: Station) -> dict[str, float | None]:
+    return station.trigger.thresholds_in(station.ledger.state) if station.trigger else {}
+
+
+@contextlib.contextmanager
+def _logged(work: str) -> Iterator[None]:
+    """Work in the background must go on with the other triggers."""
+    try:
+        yield
+    except Exception as error:
+        _log.error("cannot %s: %r", work, error)

@@ -8,17 +8,15 @@ from collections import OrderedDict
 from datetime import UTC, datetime
 from typing import Any
 
-import pydantic_core
-
 from ...filters.cooldowns import Cooldown
-from ...filters.counts import Counts
+from ...filters.counts import COMMIT_NS, Counts
 from ...filters.state import START, Changes, State
 from .chunks import ERRORS, KEPT, last_seq, stream_base
 from .writer import Statement
 
 #: History older than so many seconds is kept only at steps of so many.
-_RESOLUTIONS = ((3600, 60), (2 * 86400, 3600))
-
+_DAY = 86400
+_RESOLUTIONS = ((3600, 60), (2 * _DAY, 3600), (60 * _DAY, _DAY), (730 * _DAY, 365 * _DAY))
 
 _KEY_SHIFT = 1 << 63  # SQLite's integers have a sign.
 
@@ -41,11 +39,7 @@ class Ledger:
     def restore(self, connection: sqlite3.Connection) -> None:
         query = "SELECT second, counts, thresholds FROM counts WHERE trigger = ? ORDER BY second DESC LIMIT 1"
         if row := connection.execute(query, (self.number,)).fetchone():
-            self._second, self.counts, self.thresholds = (
-                row[0],
-                Counts.of(json.loads(row[1])),
-                json.loads(row[2] or "{}"),
-            )
+            self._second, self.counts, self.thresholds = row[0], Counts.load(row[1]), json.loads(row[2] or "{}")
         self.seqs = [last_seq(connection, stream_base(self.number, stream)) for stream in (KEPT, ERRORS)]
         self.restore_state(connection)
 
@@ -88,7 +82,7 @@ class Ledger:
         # The newest row must stay the last, even if the clock steps back.
         before, self._second = self._second, max(self._second, int(now))
         thresholds = json.dumps(self.thresholds) if self.thresholds else None
-        row = self.number, self._second, pydantic_core.to_json(counts.report()).decode(), thresholds
+        row = self.number, self._second, counts.dump(), thresholds
         statements: list[Statement] = [("INSERT OR REPLACE INTO counts VALUES (?, ?, ?, ?)", row)]
         if self.state is not self._stored:
             statements += self._state_statements()
@@ -100,6 +94,7 @@ class Ledger:
 
     def committed(self, seconds: float) -> None:
         """Note how long a commit of its events took."""
+        self.counts.spend(COMMIT_NS, int(max(seconds, 0) * 1e9))
 
     def growth(self) -> asyncio.Event:
         """Set when events are next stored."""
@@ -119,16 +114,26 @@ class Ledger:
             for second, text in rows
         ]
 
-    def rates(self, connection: sqlite3.Connection, window: float | None, now: float) -> dict[str, Any]:
-        """Counts and rates since creation, or since the last step of the history that is `window` seconds old."""
-        counts, start = self.counts.copy(), self.created
+    def counts_before(self, connection: sqlite3.Connection, second: float) -> Counts:
+        """The counts at the start of a second, which must be a multiple of the `resolution` at its age."""
+        query = "SELECT counts FROM counts WHERE trigger = ? AND second < ? ORDER BY second DESC LIMIT 1"
+        row = connection.execute(query, (self.number, int(second))).fetchone()
+        return Counts.load(row[0]) if row else Counts()
+
+    def rates(self, connection: sqlite3.Connection, window: None, now: float) -> dict[str, Any]:
+        return {"seen_hz": self.counts.report()["seen"] / (now - self.created)}
+
+    def window(
+        self, counts: Counts, connection: sqlite3.Connection, window: float | None, now: float
+    ) -> tuple[Counts, float]:
+        """The part of its counts since the last step of the history that is `window` old, and their seconds."""
+        start = self.created
         if window is not None and now - window > start:
-            step = max([1] + [step for age, step in _RESOLUTIONS if window >= age - 1])
-            start = max(start, math.floor((now - window) / step) * step)
-            query = "SELECT counts FROM counts WHERE trigger = ? AND second < ? ORDER BY second DESC LIMIT 1"
-            if row := connection.execute(query, (self.number, int(start))).fetchone():
-                counts = counts.since(Counts.of(json.loads(row[0])))
-        report, seconds = counts.report(), max(now - start, 1e-3)
-        for path in report["paths"].values():
-            path["kept_hz"] = path["kept"] / seconds
-        return report | {"seconds": seconds, "seen_hz": report["seen"] / seconds, "kept_hz": report["kept"] / seconds}
+            start = max(start, (now - window) // resolution(window) * resolution(window))
+            counts = counts.since(self.counts_before(connection, start))
+        return counts, max(now - start, 1e-3)
+
+
+def resolution(age: float) -> int:
+    """The seconds between the steps of history that is so old."""
+    return max([1] + [step for limit, step in _RESOLUTIONS if age >= limit - 1])

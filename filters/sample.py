@@ -1,0 +1,57 @@
+"""A small sample of a stream, in which every event has the same chance however the stream is batched."""
+
+import math
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from ..events.batch import Batch
+from ..events.expressions.values import Frame
+from ..events.jit import Array
+from .plan import Plan
+from .program import Program
+
+#: A period's sample has this many events, or fewer if scoring them would take more than so many nanoseconds.
+_SIZE, _LEAST, _WORK = 1000, 100, 50e6
+#: Events with more columns than this are cut down to those that the menu reads.
+_NARROW = 64
+
+
+class Drawn(NamedTuple):
+    events: Batch
+    #: The incoming weight of each, if they have one.
+    weights: Array | None
+    chance: float
+
+
+class Sample:
+    """An event's chance falls as a period goes on. At its end the earlier ones are thinned to the last's chance."""
+
+    def __init__(self, program: Program) -> None:
+        cost = sum(model.cost() for model in program.models.values())
+        self._size, self._needed = min(max(_WORK / max(cost, 1), _LEAST), _SIZE), program.text_hints.needed
+        self._seen, self._drawn = 0, list[Drawn]()
+        self._random = random.Random(program.legend.menu)
+
+    def offer(self, plan: Plan, batch: Batch) -> None:
+        self._seen = seen = self._seen + batch.rows
+        if (wanted := batch.rows * self._size / seen - self._random.random()) <= 0:
+            return
+        rows = np.array(sorted(self._random.sample(range(batch.rows), min(math.ceil(wanted), batch.rows))))
+        weights = plan.weight.evaluate(Frame(batch), rows).data if plan.weight else None
+        if not batch.layout.flat:
+            events = self._narrowed(batch).take(rows)
+        elif len(batch.layout.names) > _NARROW:
+            events = self._narrowed(batch.take(rows)).take(np.arange(len(rows)))
+        else:
+            events = batch.take(rows)
+        self._drawn.append(Drawn(events, weights, min(self._size / seen, 1)))
+
+    def _narrowed(self, batch: Batch) -> Batch:
+        return Batch.of(batch.arrow.select([i for i, name in enumerate(batch.layout.names) if name in self._needed]))
+
+    def close_period(self) -> tuple[list[Drawn], float]:
+        """What was drawn, and the chance that each event of the period is to have."""
+        drawn, seen, self._drawn, self._seen = self._drawn, self._seen, [], 0
+        return drawn, min(self._size / max(seen, 1), 1)

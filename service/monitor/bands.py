@@ -1,0 +1,71 @@
+"""Whether each path keeps as much of the stream as it usually does."""
+
+import itertools
+import sqlite3
+from typing import Any
+
+import numpy as np
+
+from ...filters.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WOULD_KEEP, Counts
+from ...filters.program import Program
+from ..store.ledger import Ledger
+from .intervals import binomial, binomials
+from .rates import periods
+
+#: The history is taken in so many steps of so many seconds; those of a young trigger are shorter.
+_STEPS, _STEP = 288, 300
+#: A band spans the usual steps but the outermost tenths, as far as they are more than noise, and this factor beyond.
+_SLACK = 1.5
+_TAIL = 0.0005
+#: A path is silent once it has missed this many events that it would usually have kept.
+_MISSED = 15
+
+
+def bands(
+    ledger: Ledger, counts: Counts, program: Program, connection: sqlite3.Connection, step: float | None, now: float
+) -> dict[str, dict[str, Any]]:
+    step = step or min(max((now - ledger.created) // 8, 1), _STEP)
+    steps = periods(ledger, counts, connection, _STEPS * step, step, now)
+    present = [
+        own.vector for *_, own in steps if (own.changes, own.scheme.menu) == (counts.changes, counts.scheme.menu)
+    ]
+    vectors = np.array(present).reshape(-1, program.scheme.size)
+    report = {}
+    for number, rule in enumerate(program.rules):
+        own = vectors[:, TOTALS + PER_PATH * number :]
+        kept = own[:, WOULD_KEEP if rule.path.shadow else PATH_KEPT]
+        # Under a budget a second, the kept share is meant to fall as the input rises.
+        of, counted = ("passed", own[:, PASSED]) if rule.budget_hz else ("kept", kept)
+        report[rule.name] = judge(vectors[:, SEEN].tolist(), counted.tolist()) | {"of": of}
+    return report
+
+
+def judge(seen: list[int], kept: list[int]) -> dict[str, Any]:
+    """The last two steps, of which one is under way, against those before."""
+    recent = sum(kept[-2:]), sum(seen[-2:])
+    report: dict[str, Any] = {
+        "status": "idle" if not recent[1] else "learning",
+        "share": recent[0] / recent[1] if recent[1] else None,
+    }
+    usual = np.array([pair for pair in zip(kept[:-2], seen[:-2], strict=True) if pair[1] > 0])
+    if _is_silent(seen, kept):
+        report["status"] = "silent"
+    if len(usual) < 3:
+        return report | {"band": None}
+    lows, highs = binomials(usual[:, 0], usual[:, 1], _TAIL)
+    low, high = binomial(sum(kept[:-2]), sum(seen[:-2]), _TAIL)
+    band = [min(low, np.quantile(highs, 0.1)) / _SLACK, min(max(high, np.quantile(lows, 0.9)) * _SLACK, 1)]
+    if report["status"] == "learning":
+        low, high = binomial(*recent, _TAIL)
+        report["status"] = "high" if low > band[1] else "low" if high < band[0] else "ok"
+    return report | {"band": list(map(float, band))}
+
+
+def _is_silent(seen: list[int], kept: list[int]) -> bool:
+    """Whether it has kept nothing for much longer than chance explains, or than it has paused before."""
+    runs = itertools.groupby(zip(seen, kept, strict=True), lambda pair: pair[1] > 0)
+    gaps = [sum(count for count, _ in run) for keeping, run in runs if not keeping]
+    if not gaps or kept[-1] or not sum(kept):
+        return False
+    usual = binomial(sum(kept), sum(seen) - gaps[-1])[0]
+    return gaps[-1] * usual >= _MISSED and gaps[-1] > 2 * max(gaps[:-1], default=0)

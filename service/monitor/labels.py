@@ -1,0 +1,149 @@
+"""Late labels: reading a table of them, joining it to the kept events, and storing the result."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...events.arrays import plain
+from ...events.batch import Batch
+from ...events.errors import Invalid, listing
+from ...events.hints import INEXACT
+from ...events.jit import Array
+from ...events.output import json_values
+from ...filters.keys import id_keys
+from ...models.model import Model
+from ..engine import Engine
+from .kept import Index
+
+Label = bool | int | str
+#: A row for each request. `codes` are places in `classes`, counted from 1; 0 takes a label back.
+_TABLE = """CREATE TABLE IF NOT EXISTS labels (
+    id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, seqs BLOB NOT NULL, codes BLOB NOT NULL, classes TEXT NOT NULL,
+    random INTEGER NOT NULL, positive TEXT
+)"""
+_MOST_CLASSES, _EXAMPLES = 1000, 20
+
+
+class Posted(NamedTuple):
+    """A table of labels."""
+
+    ids: list[Batch]
+    keys: Array
+    codes: Array
+    classes: list[Label]
+
+
+def read(batches: Iterable[Batch], ids: list[str], column: str | None) -> Posted:
+    """The labels are in `column`; by default in the one named label, or else the only one that is no id."""
+    parts, keys, codes, classes = [], [np.empty(0, np.uint64)], list[int](), dict[Label | None, int]({None: 0})
+    for batch in (batch for batch in batches if batch.rows):
+        keys.append(id_keys(batch, ids))
+        others = [name for name in batch.layout.names if name not in ids]
+        if not column and "label" not in others and len(others) != 1:
+            found = f"; say which of {listing(others)} holds them" if others else ", beside the ids"
+            raise Invalid(f'the labels need a column named "label"{found}')
+        name = column or ("label" if "label" in others else others[0])
+        values = plain(batch.arrow.column(batch.layout.position(name))).to_pylist()
+        codes += [classes.setdefault(_label(value, name), len(classes)) for value in values]
+        if len(classes) > _MOST_CLASSES + 1:
+            raise Invalid(f'column "{name}" has more than {_MOST_CLASSES:,} different values; a label names a class')
+        parts.append(Batch.of(batch.arrow.select(ids)))
+    return Posted(parts, np.concatenate(keys), np.array(codes, np.int32), [c for c in classes if c is not None])
+
+
+def _label(value: Any, column: str) -> Label | None:
+    if isinstance(value, str):
+        return value.strip() or None
+    if value is None or value != value:
+        return None
+    if isinstance(value, int | float) and abs(value) < INEXACT and value == int(value):
+        return value if isinstance(value, bool) else int(value)
+    raise Invalid(f'column "{column}" holds {value!r:.40}; a label is text, a whole number, true or false')
+
+
+def has_labels(connection: sqlite3.Connection, trigger: int) -> bool:
+    return bool(
+        connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'labels'").fetchone()
+        and connection.execute("SELECT 1 FROM labels WHERE trigger = ?", (trigger,)).fetchone()
+    )
+
+
+class Labels:
+    """A trigger's labels. Callers take turns."""
+
+    def __init__(self, engine: Engine, name: str, ids: list[str]) -> None:
+        self._engine, self._number, self.index = engine, engine.station(name).ledger.number, Index(engine, name, ids)
+        #: The code of each class in the index. True and 1 are one class, as are False and 0.
+        self.codes: dict[Label, int] = {}
+        #: The class that was last said to be the signal.
+        self.positive: str | None = None
+
+    async def restore(self) -> None:
+        await self.index.catch_up()
+        await asyncio.to_thread(self._restore)
+
+    def _restore(self) -> None:
+        with self._engine.database.reading() as connection:
+            query = "SELECT seqs, codes, classes, random, positive FROM labels WHERE trigger = ? ORDER BY id"
+            stored = connection.execute(query, (self._number,)) if has_labels(connection, self._number) else ()
+            known = np.ascontiguousarray(self.index.rows["seq"])
+            for seqs, codes, classes, random, positive in stored:
+                places, found = _find(known, np.frombuffer(seqs, "<i8"))
+                self._apply(places[found], np.frombuffer(codes, "<i4")[found], json.loads(classes), random, positive)
+
+    def _apply(self, places: Array, codes: Array, classes: list[Label], random: bool, positive: str | None) -> None:
+        own = np.array([0, *(self.codes.setdefault(label, len(self.codes) + 1) for label in classes)], np.int32)
+        rows, self.positive = self.index.rows, positive or self.positive
+        rows["label"][places] = own[codes]
+        rows["random"][places] = (rows["random"][places] | bool(random)) & (codes > 0)  # A correction changes no draw.
+
+    async def add(self, posted: Posted, random: bool, positive: str | None) -> dict[str, Any]:
+        await self.index.catch_up()
+        places, codes, unknown = await asyncio.to_thread(self._join, posted)
+        if len(places):
+            blobs = self.index.rows["seq"][places].astype("<i8").tobytes(), codes.astype("<i4").tobytes()
+            row = self._number, *blobs, json.dumps(posted.classes), random, positive
+            await self._engine.writer.write((_TABLE, ()), ("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?)", row))
+            self._apply(places, codes, posted.classes, random, positive)
+        examples = _ids_at(posted.ids, unknown[:_EXAMPLES])
+        return {"received": len(posted.keys), "labelled": len(places), "unknown": len(unknown), "unknown_ids": examples}
+
+    def _join(self, posted: Posted) -> tuple[Array, Array, Array]:
+        """The places in the index that get a label, their codes, and the rows of the table that name no kept event."""
+        keys, from_the_end = np.unique(posted.keys[::-1], return_index=True)
+        where, found = _find(keys, self.index.rows["key"])
+        (places,) = (found & (self.index.rows["key"] != 0)).nonzero()
+        unknown = np.flatnonzero(~np.isin(posted.keys, keys[where[places]]))
+        return places, posted.codes[::-1][from_the_end[where[places]]], unknown
+
+
+def _find(ascending: Array, wanted: Array) -> tuple[Array, Array]:
+    if not len(ascending):
+        return np.zeros(len(wanted), np.int64), np.zeros(len(wanted), bool)
+    places = ascending.searchsorted(wanted).clip(max=len(ascending) - 1)
+    return places, ascending[places] == wanted
+
+
+def _ids_at(parts: list[Batch], rows: Array) -> list[dict[str, Any]]:
+    starts, ids = np.cumsum([0, *(part.rows for part in parts)]), []
+    for row, part in zip(rows.tolist(), starts.searchsorted(rows, "right") - 1, strict=True):
+        event = parts[part].arrow.slice(row - starts[part], 1)
+        ids.append({field.name: json_values(event[field.name], field)[0] for field in event.schema})
+    return ids
+
+
+def signal_among(classes: list[Label], stated: str | None, models: Iterable[Model]) -> Label:
+    """The class that is wanted: the stated one, else the positive one of a model with such classes, else true or 1."""
+    by_name = {str(label).casefold(): label for label in classes}
+    for model in models:
+        if not stated and model.positive is not None and by_name.keys() <= {str(c).casefold() for c in model.classes}:
+            stated = str(model.classes[model.positive])
+    if not stated and not by_name.keys() <= {"true", "false", "1", "0", "-1"}:
+        raise Invalid(f"the labels are {listing(map(str, classes))}; say which is the signal with `positive`")
+    if stated and (stated in classes or stated.casefold() not in ("true", "1")):
+        return stated if stated in classes else by_name.get(stated.casefold(), stated)
+    return by_name.get("true", by_name.get("1", 1))

@@ -1,0 +1,128 @@
+"""Counts as rates and shares, with their intervals, and their history."""
+
+import ast
+import itertools
+import math
+import sqlite3
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from ...events.errors import Invalid
+from ...filters.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WHOLE, WOULD_KEEP, Counts, Key
+from ...filters.menu import Path
+from ...filters.program import Program
+from ..store.ledger import Ledger, resolution
+from .intervals import binomial, poisson
+
+#: A history has about so many steps unless it is told their length, and never more than the most.
+_STEPS, _MOST_STEPS = 120, 2000
+
+
+def rates(counts: Counts, seconds: float, program: Program | None) -> dict[str, Any]:
+    report, named = counts.report(), counts.named()
+    seen, kept = report["seen"], report["kept"]
+
+    def hz(name: str, count: float) -> dict[str, Any]:
+        return {f"{name}_hz": count / seconds, f"{name}_hz_interval": poisson(count, seconds)}
+
+    flows = cut_flows(counts, program) if program else {}
+    for path, own in report["paths"].items():
+        own |= {"shared": shared(named, path), "shared_hz": shared(named, path) / seconds}
+        own |= hz("passed", own["passed"]) | hz("kept", own["kept"]) | hz("pure", own["pure"])
+        own |= {"kept_share": own["kept"] / seen if seen else None, "kept_share_interval": binomial(own["kept"], seen)}
+        own |= {"overlap": {}, "cut_flow": flows.get(path, []), "active": path in flows}
+    for (_, path, other), count in overlaps(named).items():
+        report["paths"][path]["overlap"][other] = report["paths"][other]["overlap"][path] = count
+    low, high = binomial(kept, seen)
+    return report | {
+        "seconds": seconds,
+        **hz("seen", seen),
+        **hz("kept", kept),
+        **hz("errors", report["errors"]),
+        "reduction_interval": [1 / high, 1 / low if low else None],
+        "seen_bytes": named["seen_bytes",],
+        "kept_bytes": named["kept_bytes",],
+        "byte_reduction": named["seen_bytes",] / named["kept_bytes",] if named["kept_bytes",] else None,
+        "stages": stages(named),
+    }
+
+
+def shared(named: Counter[Key], path: str) -> float:
+    return named["pure", path] + named["parts", path] / WHOLE
+
+
+def overlaps(named: Counter[Key]) -> dict[Key, int]:
+    return {key: count for key, count in named.items() if key[0] == "both" and count}
+
+
+def stages(named: Counter[Key]) -> dict[str, float]:
+    """The seconds spent in each stage. Receiving is what is left of a request's time before its commit."""
+    spent = {stage: named[stage,] / 1e9 for stage in ("evaluate", "admit", "commit")}
+    return {"receive": max(named["request",] / 1e9 - spent["evaluate"] - spent["admit"], 0)} | spent
+
+
+def steps_left(counts: Counts, program: Program) -> dict[str, list[int]]:
+    """For each path, under the present menu: the events seen, those left after each condition, and those kept."""
+    numbers = counts.vector.tolist()
+    flow, left = iter(numbers[len(numbers) - program.scheme.flow :]), {}
+    for number, (name, cuts) in enumerate(program.cuts.items()):
+        own = numbers[TOTALS + PER_PATH * number :][:PER_PATH]
+        kept = own[WOULD_KEEP if program.paths[name].shadow else PATH_KEPT]
+        left[name] = [numbers[SEEN], *itertools.islice(flow, len(cuts) - 1), own[PASSED], kept]
+    return left
+
+
+def cut_flows(counts: Counts, program: Program) -> dict[str, list[dict[str, Any]]]:
+    flows = {}
+    for name, left in steps_left(counts, program).items():
+        steps = [*map(ast.unparse, program.cuts[name]), _stages_of(program.paths[name])]
+        flows[name] = [
+            {"step": step, "entered": before, "left": after, "share_interval": binomial(after, before)}
+            for step, (before, after) in zip(steps, itertools.pairwise(left), strict=True)
+            if step not in ("", "True")
+        ]
+    return flows
+
+
+def _stages_of(path: Path) -> str:
+    present = [
+        path.keep and f"keep {path.keep} by {path.rank}",
+        path.once_per and f"once per {path.once_per.key} in {path.once_per.within}",
+        path.prescale > 1 and f"prescale {path.prescale}",
+        path.max_rate and f"at most {path.max_rate}",
+    ]
+    return ", ".join(stage for stage in present if isinstance(stage, str))
+
+
+def periods(
+    ledger: Ledger, counts: Counts, connection: sqlite3.Connection, window: float | None, step: float | None, now: float
+) -> list[tuple[float, float, Counts]]:
+    """The start, seconds and counts of each step of the history; the last is still under way."""
+    window = max(min(window or math.inf, now - ledger.created), 1)
+    if step and window / step > _MOST_STEPS:
+        raise Invalid(
+            f"that history has {window / step:,.0f} steps, and the limit is {_MOST_STEPS:,}; take longer ones"
+        )
+    length = math.ceil(step or window / _STEPS)
+    for _ in range(2):  # The first edge lies up to a step before the window, where the history may be coarser.
+        unit = resolution(min(window + length, now - ledger.created))
+        length = -(-length // unit) * unit
+    edges = range(int(now - window) // length * length, int(now) + 1, length)
+    totals = [*(ledger.counts_before(connection, edge) for edge in edges), counts]
+    times = itertools.pairwise([*(max(edge, ledger.created) for edge in edges), now])
+    return [
+        (start, end - start, after.since(before))
+        for (start, end), (before, after) in zip(times, itertools.pairwise(totals), strict=True)
+        if end > start
+    ]
+
+
+def history(steps: list[tuple[float, float, Counts]]) -> list[dict[str, Any]]:
+    points = []
+    for start, seconds, counts in steps:
+        named = counts.named()
+        point = {"time": datetime.fromtimestamp(start, UTC).isoformat(), "seconds": seconds}
+        point |= {name: named[name,] for name in ("seen", "kept", "errors", "seen_bytes", "kept_bytes")}
+        points.append(point | {"paths": {key[1]: n for key, n in named.items() if key[0] == "kept" and key[1:]}})
+    return points

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -13,14 +14,19 @@ import pyarrow as pa
 from ..events.errors import Invalid, no_such
 from ..filters.menu import Menu, load_menu
 from ..filters.trigger import Trigger
+from .capacity import Gate, Room
 from .errors import Conflict, NotFound
 from .settings import Settings
-from .store.chunks import ERRORS, PageReader, stream_base
+from .store.archive import Archive, Stream
+from .store.chunks import ERRORS, KEPT, stream_base
 from .store.database import Database
 from .store.journal import Journal
+from .store.keys import Keys
 from .store.ledger import Ledger
+from .store.pages import read_page
 from .store.registry import Registry, Version
 from .store.writer import Statement, Writer
+from .upkeep import Upkeep
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -46,6 +52,10 @@ class Station:
             raise NotFound(f'trigger "{self.name}" was deleted; activate a menu to bring it back')
         return self.trigger
 
+    def streams(self) -> dict[Stream, int]:
+        """The newest `sieve_seq` of its kept and of its error events."""
+        return {Stream.of(self.name, self.ledger.number, kind): self.ledger.seqs[kind] for kind in (KEPT, ERRORS)}
+
     def describe(self) -> dict[str, Any]:
         trigger = self.active()
         return {"name": self.name, "menu": trigger.program.legend.menu} | trigger.menu.document()
@@ -56,6 +66,11 @@ class Engine:
         self.settings, self.database = settings, database
         self.writer = Writer(database.connection)
         self.journal, self.models = Journal(database, self.writer), Registry(database, self.writer)
+        self.keys, self.archive = Keys(database, self.writer), Archive(database, self.writer, settings)
+        self.upkeep = Upkeep(self.archive, self.keys, settings, self._streams)
+        self.room, self.gate = Room(settings), Gate(settings.max_queue_seconds)
+        #: The requests that were refused, by status.
+        self.refusals = Counter[int]()
         self.stations: dict[str, Station] = {}
         self.stopping = False
         self._changing = asyncio.Lock()
@@ -70,6 +85,12 @@ class Engine:
                 if text := connection.execute(query, (number,)).fetchone()[0]:
                     station.trigger = await self.build(load_menu(json.loads(text)), from_history=True)
                     ledger.counts.add(station.trigger.program.scheme)
+        for stream in self._streams():
+            self.archive.sweep(stream)
+        self.upkeep.start()
+
+    def _streams(self) -> dict[Stream, int]:
+        return {stream: last for station in self.stations.values() for stream, last in station.streams().items()}
 
     def stop_waiting(self) -> None:
         """End the reads that wait for events, so that they do not hold up a shutdown."""
@@ -78,7 +99,10 @@ class Engine:
             station.ledger.announce()
 
     async def close(self) -> None:
+        await self.upkeep.close()
         await self.journal.drain()
+        self.archive.close()
+        self.keys.close()
         self.writer.close()
 
     def station(self, name: str) -> Station:
@@ -95,11 +119,15 @@ class Engine:
             raise Invalid(f"menu: {error}") from None
         pinned = menu.model_copy(update={"models": {alias: version.reference for alias, version in versions.items()}})
         models = {version.reference: await self.models.load(version) for version in versions.values()}
-        return await asyncio.to_thread(Trigger, pinned, models)
+        return await asyncio.to_thread(Trigger.sampling, pinned, models)
 
     async def activate(self, name: str, menu: Menu, from_history: bool = False) -> Station:
         check_name(name)
         async with self._changing:
+            if twins := [other for other in self.stations if other != name and other.lower() == name.lower()]:
+                raise Conflict(
+                    f'"{name}" and trigger "{twins[0]}" would share a folder on some disks; choose another name'
+                )
             trigger, now = await self.build(menu, from_history), time.time()
             station = self.stations.get(name) or Station(name, Ledger(len(self.stations) + 1, now))
             number = station.ledger.number
@@ -165,24 +193,26 @@ class Engine:
                 used = connection.execute("SELECT DISTINCT value FROM menus, json_each(menu, '$.models')").fetchall()
             await self.models.delete(versions, {reference for (reference,) in used})
 
+    async def archive_now(self, name: str) -> None:
+        for stream, last in self.station(name).streams().items():
+            while await self.archive.move(stream, last):
+                pass
+
     async def page(
-        self, name: str, stream: int, after: int, limit: int, path: str | None, wait: float
+        self, name: str, stream: int, after: int, limit: int, path: str | None, wait: float, strict: bool = False
     ) -> tuple[pa.Table, int]:
-        """Stored events after a cursor, and the next cursor. With none yet, it waits up to `wait` seconds for some."""
+        """Stored events after a cursor, and the next cursor. With none yet, it waits up to `wait` seconds for some.
+
+        Events that retention has removed are passed over, or with `strict` are an error.
+        """
         ledger = self.station(name).ledger
         if path is not None and path not in (paths := ledger.counts.report()["paths"]):
             raise NotFound(f'trigger "{name}" has {no_such("path", path, paths)}')
-
-        def read(after: int) -> tuple[pa.Table, int]:
-            with self.database.reading() as connection:
-                reader = PageReader(connection, stream_base(ledger.number, stream), after, limit, path)
-                return reader.read(), reader.cursor
-
         after = max(after, ledger.state.replayed) if stream == ERRORS else after
-        deadline = time.monotonic() + wait
+        base, deadline = stream_base(ledger.number, stream), time.monotonic() + wait
         while True:
             growth = ledger.growth()
-            table, after = await asyncio.to_thread(read, after)
+            table, after = await asyncio.to_thread(read_page, self.database, base, after, limit, path, strict)
             if table.num_rows or self.stopping or (left := deadline - time.monotonic()) <= 0:
                 return table, after
             try:

@@ -1,13 +1,18 @@
 """The service's settings. Each is also an `EVENTSIEVE_*` variable."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, ByteSize, Field, FilePath, TypeAdapter, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ..events.errors import from_validation
-from ..events.limits import Allowance
+
+#: A number, or one with a unit, such as 512MiB.
+Bytes = Annotated[int, BeforeValidator(TypeAdapter(ByteSize).validate_python), Field(gt=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+#: One token, or several with spaces between them.
+Tokens = Annotated[str | None, Field(repr=False, pattern=r"\S")]
 
 
 class Settings(BaseSettings):
@@ -16,13 +21,35 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data: Path = Path("eventsieve-data")
-    token: str | None = Field(None, repr=False, min_length=1)
-    max_body_bytes: int = Field(1 << 29, gt=0)
-    max_decoded_bytes: int = Field(1 << 30, gt=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    token: Tokens = None
+    ingest_token: Tokens = None
+    read_token: Tokens = None
+    read_token_file: Path | None = None
+    tls_cert: FilePath | None = None
+    tls_key: FilePath | None = None
+
+    key_seconds: Positive = 86400
+    archive_seconds: Positive = 60
+    retention_days: Positive | None = None
+    retention_bytes: Bytes | None = None
+
+    max_body_bytes: Bytes = 1 << 29
+    max_decoded_bytes: Bytes = 1 << 30
     max_rows: int = Field(10_000_000, gt=0)
-    max_model_bytes: int = Field(1 << 29, gt=0)
-    max_training_seconds: float = Field(3600, gt=0)
-    max_training_bytes: int = Field(1 << 33, gt=0)
+    max_bytes_in_flight: Bytes = 1 << 31
+    max_queue_seconds: Positive = 5
+    max_stall_seconds: Positive = 30
+    max_model_bytes: Bytes = 1 << 29
+    max_training_seconds: Positive = 3600
+    max_training_bytes: Bytes = 1 << 33
+
+    @model_validator(mode="after")
+    def _key_has_a_certificate(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key needs a tls_cert")
+        return self
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
@@ -30,6 +57,3 @@ class Settings(BaseSettings):
             return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             raise from_validation("settings", error) from None
-
-    def allowance(self) -> Allowance:
-        return Allowance(self.max_decoded_bytes, self.max_rows)

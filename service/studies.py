@@ -13,14 +13,13 @@ from ..filters.counts import Counts
 from ..filters.explain import explain
 from ..filters.legend import SEQ
 from ..filters.menu import Menu
-from ..filters.outcome import Outcome
 from ..filters.replay import replay
 from ..filters.state import Clock, State
 from ..filters.trigger import Trigger
 from .engine import Engine, Station
-from .entries import entry_of
-from .intake import advance, run
-from .store.chunks import ERRORS, KEPT, PageReader, chunks_of, stream_base
+from .intake import Concluded, enter, run
+from .store.chunks import ERRORS, KEPT, chunks_of, stream_base
+from .store.pages import read_page
 
 _PAGE = 50_000
 #: A backtest reads about this many of the newest kept events at most.
@@ -33,8 +32,7 @@ async def backtest_stored(
     """Try a menu on a trigger's zero-bias sample, against its active menu and by default at its mean input rate."""
     station, candidate = engine.station(name), await engine.build(menu)
     active, end = station.active(), station.ledger.seqs[KEPT]
-    with engine.database.reading() as connection:
-        rates = station.ledger.rates(connection, None, time.time())
+    mean_rate = station.ledger.counts.report()["seen"] / (time.time() - station.ledger.created)
     if not (path := path or active.menu.zero_bias_path()):
         raise Invalid(
             "the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample"
@@ -43,17 +41,18 @@ async def backtest_stored(
     def sample() -> Iterator[Batch]:
         after = max(end - _SAMPLE, 0)
         while after < end:
-            with engine.database.reading() as connection:
-                reader = PageReader(connection, stream_base(station.ledger.number, KEPT), after, _PAGE, path)
-                page, after = reader.read(), reader.cursor
+            page, after = read_page(engine.database, stream_base(station.ledger.number, KEPT), after, _PAGE, path)
             yield from map(Batch.of, page.to_batches())
 
-    rate = input_rate or (None if menu.time else rates["seen_hz"] or None)
+    rate = input_rate or (None if menu.time else mean_rate or None)
     return await asyncio.to_thread(backtest, candidate.program, sample(), rate, active.program, path) | {"sample": path}
 
 
-async def explain_event(station: Station, trigger: Trigger, events: Iterator[Batch], row: int) -> dict[str, Any]:
-    event = await run(lambda: one_event(events, row), True)
+async def explain_event(
+    engine: Engine, station: Station, trigger: Trigger, events: Iterator[Batch], row: int
+) -> dict[str, Any]:
+    async with engine.gate.passage():
+        event = await run(lambda: one_event(events, row), True)
     async with station.turn:
         state = station.ledger.state
         return await run(lambda: explain(trigger.program, event, state, Clock(time.time())), True)
@@ -66,12 +65,13 @@ async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
     end, replayed, unknown = ledger.seqs[ERRORS], 0, 0
     counts.add(trigger.program.scheme)
 
-    def judge(batches: list[Any], state: State) -> tuple[list[Outcome], State]:
+    def judge(batches: list[Any], state: State) -> Concluded:
         outcomes = []
         for batch in batches:
             outcome, state = replay(trigger, batch, state, Clock(time.time()))
             outcomes.append(outcome)
-        return outcomes, state._replace(replayed=batches[-1][SEQ][-1].as_py())
+        state = state._replace(replayed=batches[-1][SEQ][-1].as_py())
+        return outcomes, chunks_of(outcomes, trigger.program.legend), state
 
     while True:
         async with station.turn:
@@ -79,14 +79,15 @@ async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
             if before.replayed >= end:
                 break
             page, _ = await engine.page(name, ERRORS, before.replayed, min(_PAGE, end - before.replayed), None, 0)
-            outcomes, state = await asyncio.to_thread(judge, page.to_batches(), before)
-            chunks = chunks_of(outcomes, trigger.program.legend)
-            advance(ledger, epoch, trigger, outcomes, state)
-            committed = engine.journal.add(entry := entry_of(ledger, trigger, outcomes, chunks), durably=True)
+            if not page.num_rows:  # Retention has removed the rest.
+                break
+            entry = enter(ledger, trigger, await asyncio.to_thread(judge, page.to_batches(), before), epoch)
+            committed = engine.journal.add(entry, rows=())
         if committed:
             await committed
         counts.add(entry.scheme, entry.counts)
-        replayed, unknown = replayed + page.num_rows, unknown + sum(o.errors.rows for o in outcomes if o.errors)
+        replayed += page.num_rows
+        unknown += sum(chunk.rows for chunk in entry.chunks if chunk.stream == ERRORS)
     report = counts.report()
     paths = {path: own["kept"] for path, own in report["paths"].items()}
     return {

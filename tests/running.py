@@ -41,20 +41,21 @@ class Server:
         self.folder, self.log = folder, []
         self.process = subprocess.Popen(
             [*prefix, COMMAND, "serve", "--port", "0", "--data", str(folder), *options],
-            stderr=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
             env=os.environ | (env or {}),
         )
-        for line in self.process.stderr:
+        for line in self.process.stdout:
             self.log.append(line)
             if " ready at " in line:
                 break
         else:
             raise AssertionError("".join(self.log))
-        self._reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
+        self._reader = threading.Thread(target=self.log.extend, args=[self.process.stdout])
         self._reader.start()
         self.port = int(line.rpartition(":")[2])
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{line.split()[-1].partition(':')[0]}://127.0.0.1:{self.port}"
         self.client, self.http = es.Client(self.url), httpx.Client(base_url=self.url, timeout=120)
 
     def post(self, trigger, body, **headers):
@@ -69,5 +70,5 @@ class Server:
         self.process.terminate()
         self.process.wait(60)
         self._reader.join()
-        self.process.stderr.close()
+        self.process.stdout.close()
         assert "Traceback" not in "".join(self.log), "".join(self.log)

@@ -12,8 +12,9 @@ import naive
 import numpy as np
 import pyarrow as pa
 import pytest
-from eventsieve.events.formats import Format, read_text
+from eventsieve.events.formats import Format, decode
 from eventsieve.events.hints import Hints
+from eventsieve.events.limits import Allowance
 from eventsieve.events.output import encode
 from naive import blobs, table_of
 from openapi_spec_validator import validate
@@ -293,7 +294,8 @@ def test_scores_come_back_in_the_format_sent(server, name, form):
         f"/v1/models/{name}/score", content=encode(TRAINING, form), headers={"Content-Type": form.value}
     )
     assert answer.headers["content-type"] == form.value
-    assert read_text(answer.content, form, Hints()).to_pylist() == MODEL.score(TRAINING).to_pylist()
+    scores = next(decode(np.frombuffer(answer.content, np.uint8), form, Hints(), Allowance(1 << 30, 1 << 30))).arrow
+    assert scores.to_pylist() == MODEL.score(TRAINING).to_pylist()
 
 
 def test_training_can_be_a_job_and_its_faults_are_named(server, name):

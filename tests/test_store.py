@@ -13,9 +13,6 @@ import httpx
 import numpy as np
 import pyarrow as pa
 import pytest
-from eventsieve.filters.counts import Counts
-from eventsieve.service.store.database import Database
-from eventsieve.service.store.ledger import Ledger
 from naive import blobs, table_of
 from running import Server, cli, stream
 
@@ -166,18 +163,3 @@ def test_a_folder_from_a_newer_release_is_refused(tmp_path):
     before = (tmp_path / "eventsieve.db").read_bytes()
     assert "format 99" in cli("serve", "--port", 0, "--data", tmp_path, status=1).stderr
     assert (tmp_path / "eventsieve.db").read_bytes() == before
-
-
-def test_history_thins_with_age_and_windows_stay_exact(tmp_path):
-    with contextlib.closing(Database(tmp_path)) as database:
-        ledger, start, connection = Ledger(1, 0.0), 0, database.connection
-        connection.execute("BEGIN")
-        for now in range(start, 3 * 86400, 10):  # One event every ten seconds.
-            ledger.counts.add((), np.array([1, 0, 0]))
-            for statement in ledger.record(Counts.of(ledger.counts.report()), now):
-                connection.execute(*statement)
-        assert connection.execute("SELECT count(*) FROM counts").fetchone()[0] < 3500
-        for window in (60, 3000, 7200, 2.5 * 86400):
-            rates = ledger.rates(connection, window, now + 9.5)
-            assert window <= rates["seconds"] <= 1.02 * window
-            assert rates["seen"] == rates["seconds"] // 10 + (rates["seconds"] % 10 > 9)

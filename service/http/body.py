@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 
 import numpy as np
+import xxhash
 
 from ...events.batch import Batch
+from ...events.dialect import Dialect
 from ...events.errors import TooLarge
-from ...events.formats import Format, decode, recognise
+from ...events.formats import Format, decode, is_quick, recognise
 from ...events.hints import Hints
 from ...events.ipc import StreamDecoder
 from ...events.jit import Array, aligned
-from ..settings import Settings
+from ..capacity import Share
 from .media import stated_format
 
 Headers = dict[bytes, bytes]
@@ -39,21 +41,23 @@ class Body:
         "_decoder",
         "_end",
         "_failure",
+        "_hash",
         "_length",
         "_limit",
         "_memory",
         "_offer",
-        "_received",
-        "_settings",
+        "_share",
         "_view",
         "form",
+        "received",
     )
 
-    def __init__(self, headers: Headers, settings: Settings, limit: int | None = None) -> None:
-        self._settings, self._limit = settings, min(limit or settings.max_body_bytes, settings.max_body_bytes)
+    def __init__(self, headers: Headers, share: Share, limit: int | None = None, fingerprinted: bool = False) -> None:
+        self._share, self._limit = share, min(limit, share.max_body) if limit else share.max_body
+        self._hash = xxhash.xxh3_128() if fingerprinted else None
         self._length = int(headers[b"content-length"]) if b"content-length" in headers else None
         self._check(self._length or 0)
-        self._memory, self._end, self._received = _borrow(self._length or 0), 0, 0
+        self._memory, self._end, self.received = _borrow(self._length or 0), 0, 0
         self._view = self._memory.data
         self._decoder: StreamDecoder | None = None
         self._offer: Callable[[Batch], bool | None] | None = None
@@ -63,12 +67,13 @@ class Body:
     def _check(self, size: int) -> None:
         if size > self._limit:
             raise TooLarge(f"the body is larger than {self._limit:,} bytes; send it in smaller parts")
+        self._share.hold(size + _READ_AHEAD)
 
     def expect_table(self, headers: Headers, offer: Callable[[Batch], bool | None] | None = None) -> None:
         """`offer` gets each batch that is ready early, and says whether the batches so far may be overwritten."""
         self.form = stated_format(headers)
-        if offer and self.form is Format.ARROW_STREAM:
-            self._decoder, self._offer = StreamDecoder(self._settings.allowance()), offer
+        if offer and self.form is Format.ARROW_STREAM and b"content-encoding" not in headers:
+            self._decoder, self._offer = StreamDecoder(self._share), offer
 
     async def receive(self, fill: Fill) -> None:
         await fill(self)
@@ -78,8 +83,7 @@ class Body:
     def append(self, data: bytes | memoryview) -> None:
         end = self._end + len(data)
         if self._length is None:
-            self._received += len(data)
-            self._check(self._received)
+            self._check(self.received + len(data))
             if end > len(self._memory):
                 larger = _borrow(end)
                 larger[: self._end] = self.data
@@ -96,7 +100,10 @@ class Body:
         return self._view[self._end : self._end + most]
 
     def advance(self, count: int) -> None:
+        if self._hash:  # Now, because judged batches are overwritten.
+            self._hash.update(self._view[self._end : self._end + count])
         self._end += count
+        self.received += count
         decoder, offer = self._decoder, self._offer
         if decoder is None or offer is None:
             return
@@ -115,22 +122,26 @@ class Body:
     def data(self) -> Array:
         return self._memory[: self._end]
 
+    @property
+    def fingerprint(self) -> bytes:
+        return self._hash.digest() if self._hash else b""
+
     def table_format(self) -> Format:
         """The stated format, unless the data plainly is another: people mix up the two Arrow formats."""
         if self.form in (None, Format.ARROW_FILE, Format.ARROW_STREAM):
             self.form = recognise(self._view[: min(self._end, 256)].tobytes(), self.form or Format.CSV)
         return self.form
 
-    def rest(self, hints: Hints) -> tuple[Iterator[Batch] | None, bool]:
+    def rest(self, hints: Hints, dialect: Dialect | None) -> tuple[Iterator[Batch] | None, bool]:
         """The batches not offered yet, if there may be any, and whether they are cheap to decode."""
         decoder = self._decoder
         if decoder and decoder.layout:
             if decoder.done(self._memory, self._end):
                 return None, True
             return decoder.rest(self._memory, self._end), decoder.is_cheap(self._memory, self._end)
-        form = self.table_format()
-        small = self._end <= _SMALL and form in (Format.CSV, Format.TSV, Format.JSON, Format.JSON_LINES)
-        return decode(self.data, form, hints, self._settings.allowance()), small
+        form, hints = self.table_format(), hints.using(dialect)
+        small = self._end <= _SMALL and is_quick(self.data, form, hints)
+        return decode(self.data, form, hints, self._share), small
 
     def release(self) -> None:
         idle = _idle[len(self._memory)]

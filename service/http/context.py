@@ -2,11 +2,11 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request, Response
-from starlette.requests import ClientDisconnect
 
+from ...events.dialect import Dialect
 from ...events.errors import Unreadable
 from ...filters import menu
 from ..engine import Engine
@@ -28,6 +28,20 @@ async def _monitor(request: Request) -> Monitor:
     return request.app.state.monitor  # type: ignore[no-any-return]
 
 
+def _about(option: str) -> str | None:
+    return Dialect.model_fields[option].description
+
+
+async def _dialect(
+    delimiter: Annotated[str | None, Query(description=_about("delimiter"))] = None,
+    decimal: Annotated[Literal[".", ","] | None, Query(description=_about("decimal"))] = None,
+    header: Annotated[bool | None, Query(description=_about("header"))] = None,
+) -> Dialect | None:
+    stated = (delimiter, decimal, header) != (None, None, None)
+    return Dialect.of(delimiter=delimiter, decimal=decimal, header=header) if stated else None
+
+
+TextOptions = Annotated[Dialect | None, Depends(_dialect)]
 Watching = Annotated[Monitor, Depends(_monitor)]
 Running = Annotated[Engine, Depends(_engine)]
 Training = Annotated[Jobs, Depends(_jobs)]
@@ -35,16 +49,18 @@ Window = Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="S
 
 
 async def _fill(request: Request, body: Body) -> None:
-    try:
-        async for data in request.stream():
-            body.append(data)
-    except ClientDisconnect:
-        raise Unreadable(BROKEN_OFF) from None
+    while (message := await request.receive())["type"] == "http.request":
+        if error := request.scope.get("cut_off"):  # By the connection, which has waited long enough.
+            raise error
+        body.append(message.get("body", b""))
+        if not message.get("more_body"):
+            return
+    raise Unreadable(BROKEN_OFF)
 
 
 async def body_of(request: Request, engine: Engine, limit: int | None = None, table: bool = False) -> Body:
     headers = dict(request.scope["headers"])
-    body = Body(headers, engine.settings, limit)
+    body = Body(headers, request.scope["share"], limit)
     if table:
         body.expect_table(headers)
     await body.receive(partial(_fill, request))
@@ -55,6 +71,9 @@ async def menu_of(request: Request, engine: Engine) -> menu.Menu:
     return await asyncio.to_thread(menu.load_menu, (await body_of(request, engine, menu.MAX_BYTES)).data.tobytes())
 
 
-async def run_hot(handler: hot.Handler, name: str, request: Request, engine: Engine) -> Response:
-    form, content = await handler(engine, name, dict(request.scope["headers"]), partial(_fill, request))
-    return Response(content, media_type=form.value)
+async def run_hot(
+    handler: hot.Handler, name: str, request: Request, engine: Engine, dialect: Dialect | None = None
+) -> Response:
+    headers, fill = dict(request.scope["headers"]), partial(_fill, request)
+    form, content, again = await handler(engine, name, headers, fill, request.scope["share"], dialect)
+    return Response(content, media_type=form.value, headers={hot.REPLAYED: "true"} if again else None)

@@ -8,12 +8,13 @@ from ..errors import NotAcceptable, UnsupportedType
 MODEL_FILE = "application/octet-stream"
 #: What clients send when nobody told them a type, curl above all. Such a body is recognised by how it starts.
 _UNSTATED = {"", "application/octet-stream", "application/x-www-form-urlencoded", "text/plain"}
+_UNSTATED |= {"application/gzip", "application/x-gzip", "application/vnd.ms-excel"}  # The last is Windows' for .csv.
 _KNOWN = ", ".join(form.value for form in Format)
 
 
 def stated_format(headers: dict[bytes, bytes]) -> Format | None:
-    if (encoding := headers.get(b"content-encoding", b"identity")) != b"identity":
-        raise UnsupportedType(f"cannot read Content-Encoding {encoding.decode('latin-1'):.40}; use Arrow's lz4 or zstd")
+    if (encoding := headers.get(b"content-encoding", b"identity")).lower() not in (b"identity", b"gzip", b"x-gzip"):
+        raise UnsupportedType(f"cannot read Content-Encoding {encoding.decode('latin-1'):.40}; use gzip")
     return _stated(headers.get(b"content-type", b""))
 
 

@@ -2,69 +2,49 @@
 
 Through ASGI a request costs a task and several dictionaries, and its body is copied four times; that is more than
 judging it costs. Here the same handlers run straight from the socket's callbacks, and the body lands in its buffer.
+The connection also ends any request, on any route, that stalls.
 """
 
 import asyncio
-import contextlib
+import time
 from collections.abc import Coroutine
-from functools import lru_cache
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
-import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...events.errors import Unreadable
 from ...events.formats import Format
-from . import hot, problems
+from ..capacity import Share
+from ..errors import HeadTooLarge, Stalled
+from . import calls, hot
+from .access import ADMIN, INGEST
 from .app import App
-from .body import BROKEN_OFF, Body, Headers
+from .body import BROKEN_OFF, Body
+from .heads import Head, hot_head
 
 _OK = {form: b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\ncontent-length: %%d\r\n" % form.value.encode() for form in Format}
-_MAX_HEAD = 4096
-
-
-class _Head(NamedTuple):
-    handler: hot.Handler
-    name: str
-    headers: Headers
-    length: int
-
-
-class _HeadReader:
-    def __init__(self) -> None:
-        self.url = b""
-        self.pairs: list[tuple[bytes, bytes]] = []
-
-    def on_url(self, url: bytes) -> None:
-        self.url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.pairs.append((name.lower(), value.rstrip(b" \t")))
-
-
-@lru_cache(maxsize=1024)
-def _hot_head(text: bytes) -> _Head | None:
-    """A request's head, if it is a POST to a hot route, of stated length, on a connection that stays open."""
-    reader = _HeadReader()
-    parser = httptools.HttpRequestParser(reader)
-    with contextlib.suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
-        parser.feed_data(text)
-        headers, route = dict(reader.pairs), hot.route(reader.url.decode("latin-1"))
-        plain = text.startswith(b"POST ") and parser.get_http_version() == "1.1" and b"transfer-encoding" not in headers
-        if route and plain and b"close" not in headers.get(b"connection", b"").lower() and b"content-length" in headers:
-            return _Head(*route, headers, int(headers[b"content-length"]))
-    return None
+_REPLAYED = hot.REPLAYED.encode() + b": true\r\n"
+_SCOPES = INGEST, ADMIN
+_HOT_HEAD, MAX_HEAD = 4096, 1 << 16
+#: A request has stalled when fewer bytes than this arrive in a whole period.
+_PROGRESS = 1024
 
 
 class _Uvicorn(HttpToolsProtocol):
     #: Whether its parser is between two requests, and whether the connection is serving one itself.
     between, lent = True, False
     stopping = False
+    #: The bytes of an unfinished head; None outside one.
+    head_bytes: int | None = None
 
     def on_message_begin(self) -> None:
-        self.between = False
+        self.between, self.head_bytes = False, 0
         super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self.head_bytes = None
+        super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self.between = True
@@ -75,6 +55,10 @@ class _Uvicorn(HttpToolsProtocol):
         if not self.lent:
             super().shutdown()
 
+    @property
+    def answering(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
 
 class Connection(asyncio.BufferedProtocol):
     # Reads on one event loop never overlap, and whatever is kept of them is copied.
@@ -84,27 +68,54 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, **arguments: Any) -> None:
         self._http = _Uvicorn(**arguments)
         self._app: App = arguments["config"].app
-        self._handling: Coroutine[Any, Any, tuple[Format, bytes]] | None = None
+        self._share, self._period = Share(self._app.engine.room), self._app.engine.settings.max_stall_seconds
+        # The request that it is serving itself.
+        self._handling: Coroutine[Any, Any, hot.Answer] | None = None
+        self._head: Head
+        self._began = 0.0
         #: The start of the current body; how much of it is still on the socket, and where that goes, if anywhere.
         self._first, self._left = self._scratch_view, 0
         self._body: Body | None = None
         self._filled: asyncio.Future[None]
-        self._continue = False
+        #: Whether the connection must close if the answer comes before the whole body.
+        self._fragile = False
         #: What a client sent ahead of the current answer.
         self._ahead = b""
-        self._heard = False
+        #: Since the last check: the bytes heard, the bytes then unsent, and the seconds spent idle before.
+        self._heard, self._unsent, self._idle = 0, 0, 0.0
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.Transport = transport
         self._http.connection_made(transport)
-        self._watch = self._http.loop.call_later(self._http.timeout_keep_alive, self._check_idle)
+        self._watch = self._http.loop.call_later(self._period, self._check)
 
-    def _check_idle(self) -> None:
-        """Close a connection that has been silent for a whole period while nothing was owed to it."""
+    def _check(self) -> None:
+        """End a connection whose client has stopped sending its request or reading its answer, or is long idle."""
+        http, heard, unsent = self._http, self._heard, self._unsent
+        self._heard, self._unsent = 0, self._transport.get_write_buffer_size()
+        self._watch = http.loop.call_later(self._period, self._check)
+        self._idle = 0 if heard or self._unsent or http.lent or http.answering else self._idle + self._period
+        if self._unsent:
+            if self._unsent == unsent and not heard:
+                self._transport.abort()
+        elif http.flow.read_paused or (http.answering and http.cycle.waiting_for_100_continue):
+            self._heard = _PROGRESS  # The wait is not the client's doing.
+        elif heard < _PROGRESS and (self._left or not http.between):
+            self._end(Stalled(f"less than {_PROGRESS} bytes of the request came in {self._period:g} seconds; retry it"))
+        elif self._idle >= http.timeout_keep_alive:
+            self._transport.close()
+
+    def _end(self, error: Exception) -> None:
+        """Refuse the request that is arriving, and close."""
         http = self._http
-        owed = (http.lent and not self._body) or (http.cycle and not http.cycle.response_complete)
-        if self._heard or owed or self._transport.get_write_buffer_size():
-            self._heard, self._watch = bool(owed), http.loop.call_later(http.timeout_keep_alive, self._check_idle)
+        if self._body:
+            self._body, self._fragile = None, True
+            return self._filled.set_exception(error)
+        if http.head_bytes is not None and not http.answering:
+            self._send(*self._refusal(call := calls.request_id({}), "", "", time.monotonic(), error), call, True)
+        elif http.answering and not http.cycle.response_started and not http.pipeline:
+            http.cycle.keep_alive, http.cycle.scope["cut_off"] = False, error  # type: ignore[typeddict-unknown-key]
+            http.cycle.message_event.set()
         else:
             self._transport.close()
 
@@ -114,12 +125,16 @@ class Connection(asyncio.BufferedProtocol):
         if self._body:
             self._body = None
             self._filled.set_exception(Unreadable(BROKEN_OFF))
+        elif not self._handling:
+            self._share.release()
 
     def pause_writing(self) -> None:
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
         self._http.resume_writing()
+        if not self._handling:
+            self._share.release()
 
     def get_buffer(self, sizehint: int) -> memoryview:
         if self._body:
@@ -127,9 +142,10 @@ class Connection(asyncio.BufferedProtocol):
         return self._scratch_view[: self._left] if self._left else self._scratch_view
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._heard = True
         if not self._left:
+            self._heard += _PROGRESS if self._http.between else nbytes
             return self._received(self._scratch, self._scratch_view, nbytes)
+        self._heard += nbytes
         self._left -= nbytes  # Without a body to go to, these belong to a request that has been refused.
         if self._body:
             self._body.advance(nbytes)
@@ -143,27 +159,38 @@ class Connection(asyncio.BufferedProtocol):
             self._ahead += view[:size]
             return http.flow.pause_reading()
         free = http.between and (http.cycle is None or http.cycle.response_complete) and not http.flow.write_paused
-        start = data.find(b"\r\n\r\n", 0, min(size, _MAX_HEAD)) + 4 if free else 0
-        if start < 4 or (head := _hot_head(view[:start].tobytes())) is None:
-            return http.data_received(view[:size])  # type: ignore[arg-type]
+        start = data.find(b"\r\n\r\n", 0, min(size, _HOT_HEAD)) + 4 if free else 0
+        if start < 4 or (head := hot_head(view[:start].tobytes())) is None:
+            return self._pass_on(view[:size])
         if http.timeout_keep_alive_task:
             http._unset_keepalive_if_required()
         end = start + head.length
-        self._first, self._left, self._continue = (
-            view[start : min(end, size)],
-            max(end - size, 0),
-            b"expect" in head.headers,
-        )
+        self._first, self._left = view[start : min(end, size)], max(end - size, 0)
+        # A client that waits for leave to send its body may skip it once refused, and nothing would tell the two apart.
+        self._head, self._began, self._fragile = head, time.monotonic(), b"expect" in head.headers
         if end < size:
             self._ahead = view[end:size].tobytes()
-        http.lent, self._handling = True, self._app.serve(head.handler, head.name, head.headers, self._fill)
+        http.lent = True
+        try:
+            self._app.access.check(head.headers, _SCOPES)
+        except Exception as error:
+            return self._refuse(error)
+        self._handling = head.handler(self._app.engine, head.name, head.headers, self._fill, self._share, None)
         self._step()
+
+    def _pass_on(self, data: memoryview) -> None:
+        http, continued = self._http, self._http.head_bytes is not None
+        http.data_received(data)  # type: ignore[arg-type]
+        if continued and http.head_bytes is not None:  # uvicorn would collect a head of any size.
+            http.head_bytes += len(data)
+            if http.head_bytes > MAX_HEAD:
+                self._end(HeadTooLarge(f"the request's address and headers are longer than {MAX_HEAD:,} bytes"))
 
     async def _fill(self, body: Body) -> None:
         """Handlers ask for the body before they first wait, so its start is still in the scratch buffer."""
         body.append(self._first)
         if self._left:
-            if self._continue:
+            if self._fragile:
                 self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self._body, self._filled = body, self._http.loop.create_future()
             await self._filled
@@ -173,33 +200,46 @@ class Connection(asyncio.BufferedProtocol):
         try:
             awaited = self._handling.send(None)  # type: ignore[union-attr]
         except StopIteration as finished:
-            form, content = finished.value
-            self._answer(_OK[form] % len(content), content)
+            form, content, again = finished.value
+            head, call = _OK[form] % len(content), calls.request_id(self._head.headers)
+            if self._app.verbose:
+                calls.record(call, "POST", self._head.path, 200, self._began, True)
+            # At the end of this turn of the loop: handlers run faster back to back than between system calls.
+            self._http.loop.call_soon(self._write, head + _REPLAYED if again else head, content, call)
         except Exception as error:
-            response = problems.answer(error)
-            status = b"HTTP/1.1 %d %s\r\n" % (response.status_code, HTTPStatus(response.status_code).phrase.encode())
-            self._answer(status + b"".join([b"%s: %s\r\n" % pair for pair in response.raw_headers]), response.body)
+            self._refuse(error)
         else:
             awaited._asyncio_future_blocking = False
             awaited.add_done_callback(self._step)
 
-    def _answer(self, head: bytes, content: bytes | memoryview) -> None:
-        # At the end of this turn of the loop: handlers run faster back to back than between system calls.
-        self._handling = None
-        self._http.loop.call_soon(self._write, head, content)
+    def _refuse(self, error: Exception) -> None:
+        call = calls.request_id(self._head.headers)
+        self._http.loop.call_soon(self._write, *self._refusal(call, "POST", self._head.path, self._began, error), call)
 
-    def _write(self, head: bytes, content: bytes | memoryview) -> None:
+    def _refusal(self, call: bytes, method: str, path: str, began: float, error: Exception) -> tuple[bytes, bytes]:
+        response = self._app.refuse(call, method, path, began, error)
+        status = b"HTTP/1.1 %d %s\r\n" % (response.status_code, HTTPStatus(response.status_code).phrase.encode())
+        return status + b"".join([b"%s: %s\r\n" % pair for pair in response.raw_headers]), bytes(response.body)
+
+    def _write(self, head: bytes, content: bytes, call: bytes) -> None:
         http, ahead = self._http, self._ahead
-        http.lent, self._ahead = False, b""
-        if self._transport.is_closing():
-            return
-        for pair in http.server_state.default_headers:
-            head += b"%s: %s\r\n" % pair
-        # A client that waited for leave to send its body may now skip it, and nothing would tell the two apart.
-        if http.stopping or (self._left and self._continue):
-            self._transport.write(b"%sconnection: close\r\n\r\n%s" % (head, content))
-            return self._transport.close()
-        self._transport.write(b"%s\r\n%s" % (head, content))
-        if ahead:
+        http.lent, self._ahead, self._handling = False, b"", None
+        sent = self._send(head, content, call, http.stopping or bool(self._left and self._fragile))
+        if not (sent and http.flow.write_paused):  # An answer that the client is slow to read keeps its room.
+            self._share.release()
+        if sent and ahead:
             http.flow.resume_reading()
             self._received(ahead, memoryview(ahead), len(ahead))
+
+    def _send(self, head: bytes, content: bytes, call: bytes, last: bool) -> bool:
+        """Returns whether the connection stays open."""
+        if self._transport.is_closing():
+            return False
+        for pair in self._http.server_state.default_headers:
+            head += b"%s: %s\r\n" % pair
+        if last:
+            self._transport.write(b"%sx-request-id: %s\r\nconnection: close\r\n\r\n%s" % (head, call, content))
+            self._transport.close()
+            return False
+        self._transport.write(b"%sx-request-id: %s\r\n\r\n%s" % (head, call, content))
+        return True

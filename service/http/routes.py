@@ -1,6 +1,7 @@
 """The routes for triggers and probes, as FastAPI serves and documents them."""
 
 import asyncio
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -10,14 +11,16 @@ from ...events.formats import Format
 from ...events.output import encode
 from ..engine import Engine
 from ..errors import Unavailable
-from ..store import chunks
+from ..inputs import dump_hints
+from ..store import chunks, keys
 from . import hot, schemas
-from .context import Running, menu_of, run_hot
+from .context import Running, TextOptions, menu_of, run_hot
 from .media import accepted_format
 from .schemas import TABLES_IN, TABLES_OUT
 from .schemas import request as takes
 
 triggers = APIRouter(prefix="/v1/triggers", tags=["triggers"])
+models = APIRouter(prefix="/v1/models", tags=["models"])
 operations = APIRouter(tags=["operations"])
 
 
@@ -55,24 +58,66 @@ async def send(
     name: str,
     request: Request,
     engine: Running,
+    dialect: TextOptions,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            description="A retry with the same key and body gets the first answer again, and stores nothing.",
+            json_schema_extra={"minLength": 1, "maxLength": keys.MAX_KEY_BYTES},
+        ),
+    ] = None,
     sieve_input_rate: Annotated[
         float | None, Header(description="The rate at which these events happened, for a menu with no time.")
     ] = None,
 ) -> Response:
     """Judge events, and answer once the kept ones are on disk: with counts, or with them if `Accept` names a table."""
-    return await run_hot(hot.post_events, name, request, engine)
+    return await run_hot(hot.post_events, name, request, engine, dialect)
 
 
-After = Annotated[int, Query(ge=0, le=chunks.MAX_SEQ, description="The last page's Sieve-Cursor, or a sieve_seq.")]
+@triggers.get("/{name}/inputs", response_model=schemas.TriggerInputs)
+async def trigger_inputs(name: str, engine: Running) -> Response:
+    """What a sender must know to read files as the trigger would. An ingest token may ask."""
+    program, created = (station := engine.station(name)).active().program, station.ledger.created
+    facts = {"created": datetime.fromtimestamp(created, UTC).isoformat(), "needs_input_rate": program.needs_clock}
+    return JSONResponse(facts | {"columns": dump_hints(program.text_hints)})
+
+
+@models.get("/{name}/inputs", response_model=schemas.ModelInputs)
+async def model_inputs(name: str, engine: Running) -> Response:
+    """What a sender must know to read files as the model would. An ingest token may ask."""
+    model = await engine.models.load(version := engine.models.find(name))
+    return JSONResponse({"model": version.reference, "columns": dump_hints(model.hints)})
+
+
+@triggers.post("/{name}/archive", status_code=204)
+async def archive(name: str, engine: Running) -> None:
+    """Move every event stored so far to the Parquet archive now."""
+    await engine.archive_now(name)
+
+
+After = Annotated[
+    int | None,
+    Query(ge=0, le=chunks.MAX_SEQ, description="The last page's Sieve-Cursor. Default: start at the oldest event."),
+]
 Limit = Annotated[int, Query(ge=1, le=10_000_000, description="The most events in the page.")]
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait if there are none yet.")]
 _CURSOR = {"Sieve-Cursor": {"description": "The next page's `after`.", "schema": {"type": "integer"}}}
 _PAGE: dict[int | str, dict[str, Any]] = {200: {"content": TABLES_OUT, "headers": _CURSOR}}
 
 
-async def _page(request: Request, engine: Engine, *query: Any) -> Response:
+async def _page(
+    request: Request,
+    engine: Engine,
+    name: str,
+    stream: int,
+    after: int | None,
+    limit: int,
+    path: str | None,
+    wait: float,
+) -> Response:
     form = accepted_format(request.headers.get("accept", "").encode("latin-1")) or Format.ARROW_STREAM
-    table, cursor = await engine.page(*query)
+    table, cursor = await engine.page(name, stream, after or 0, limit, path, wait, strict=after is not None)
+    request.scope["share"].hold(2 * table.get_total_buffer_size())  # The table, and the answer made of it.
     content = await asyncio.to_thread(encode, table, form)
     return Response(content, media_type=form.value, headers={"Sieve-Cursor": str(cursor)})
 
@@ -82,7 +127,7 @@ async def read_events(
     name: str,
     request: Request,
     engine: Running,
-    after: After = 0,
+    after: After = None,
     limit: Limit = 10_000,
     path: Annotated[str | None, Query(description="Only the events that this path kept.")] = None,
     wait: Wait = 0,
@@ -93,21 +138,23 @@ async def read_events(
 
 @triggers.get("/{name}/errors", response_class=Response, responses=_PAGE)
 async def read_errors(
-    name: str, request: Request, engine: Running, after: After = 0, limit: Limit = 10_000, wait: Wait = 0
+    name: str, request: Request, engine: Running, after: After = None, limit: Limit = 10_000, wait: Wait = 0
 ) -> Response:
     """A page of the events that some path could not decide, oldest first. An empty page is the end."""
     return await _page(request, engine, name, chunks.ERRORS, after, limit, None, wait)
 
 
 @operations.get("/healthz")
-async def healthz() -> schemas.Status:
-    """The process answers."""
+async def healthz(engine: Running) -> schemas.Status:
+    """The process answers, and has no fault that only a restart mends."""
+    if fault := engine.writer.fault:
+        raise Unavailable(str(fault))
     return schemas.Status()
 
 
 @operations.get("/readyz")
 async def readyz(engine: Running) -> schemas.Status:
     """The kernels are compiled, and events can be stored."""
-    if fault := engine.journal.fault:
+    if fault := engine.writer.fault or engine.journal.fault:
         raise Unavailable(str(fault))
     return schemas.Status()

@@ -32,6 +32,28 @@ class Summary(BaseModel):
     menu: str
 
 
+class Columns(BaseModel):
+    """How the columns of a text file are read."""
+
+    needed: list[str]
+    numbers: list[str]
+    texts: list[str]
+    ids: list[str]
+    named: list[str] = Field(description="Asked for by name, though of any type and perhaps absent.")
+    declared: dict[str, str]
+
+
+class TriggerInputs(BaseModel):
+    created: datetime
+    needs_input_rate: bool = Field(description="Whether files need a Sieve-Input-Rate, as the menu has no time.")
+    columns: Columns
+
+
+class ModelInputs(BaseModel):
+    model: str = Field(description="name@version")
+    columns: Columns
+
+
 class PastMenu(BaseModel):
     version: int
     time: datetime

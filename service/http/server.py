@@ -3,44 +3,54 @@
 import asyncio
 import contextlib
 import gc
-import logging
 import socket
+import ssl
 import sys
 from collections.abc import Iterator
 
 import uvicorn
 import uvloop
 
+from ...events.errors import Invalid
 from ..engine import Engine
 from ..errors import Conflict
 from ..jobs import Jobs
+from ..logs import log, start_logging
 from ..monitor.monitor import Monitor
 from ..settings import Settings
 from ..store.database import Database
 from ..warmup import warm_up
-from .access import is_loopback, stored_token
+from .access import Access
 from .app import App
 from .protocol import Connection
 
 
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests under way."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    start_logging(settings.log_level)
+    _check_certificate(settings)
     with contextlib.closing(Database(settings.data)) as database, _bound(settings) as listener:
         host, port = listener.getsockname()[:2]
-        token = settings.token
-        if token is None and not is_loopback(host):
-            token, fresh = stored_token(settings.data)
-            kept_in = f"It is kept in {settings.data / 'token'}"
-            _say(f"Generated a token, shown only now: {token}\n{kept_in}" if fresh else f"A token is needed. {kept_in}")
+        access = Access(settings, host, _say)
         _say("Loading kernels; the first start on a machine compiles them, which takes some seconds")
         warm_up()
-        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        uvloop.run(_run(settings, database, listener, token, address))
+        scheme = "https" if settings.tls_cert else "http"
+        address = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+        uvloop.run(_run(settings, database, listener, access, address))
 
 
 def _say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def _check_certificate(settings: Settings) -> None:
+    if settings.tls_cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+        except OSError as error:
+            raise Invalid(
+                f"cannot use the TLS certificate and its key, which must be plain PEM files: {error}"
+            ) from None
 
 
 @contextlib.contextmanager
@@ -54,9 +64,7 @@ def _bound(settings: Settings) -> Iterator[socket.socket]:
         yield listener
 
 
-async def _run(
-    settings: Settings, database: Database, listener: socket.socket, token: str | None, address: str
-) -> None:
+async def _run(settings: Settings, database: Database, listener: socket.socket, access: Access, address: str) -> None:
     engine = Engine(settings, database)
     await engine.start()
     jobs = Jobs(engine)
@@ -67,21 +75,27 @@ async def _run(
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             gc.freeze()  # Numba leaves a large heap, which every full collection would walk.
+            log.info("started", extra={"fields": {"address": address, "data": str(settings.data)}})
             _say(f"eventsieve is ready at {address}")
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            log.info("stopping")
             engine.stop_waiting()
             await super().shutdown(sockets)
             await jobs.close()
             await monitor.close()
             await asyncio.shield(engine.close())
+            log.info("stopped")
 
     config = uvicorn.Config(
-        App(engine, jobs, monitor, token),
+        App(engine, jobs, monitor, access),
         http=Connection,  # type: ignore[arg-type]
         ws="none",
         interface="asgi3",
         lifespan="off",
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+        log_config=None,
         log_level="warning",
         access_log=False,
         proxy_headers=False,

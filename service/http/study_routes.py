@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 
 from .. import studies
 from . import schemas
-from .context import Running, body_of, menu_of
+from .context import Running, TextOptions, body_of, menu_of
 
 router = APIRouter(prefix="/v1/triggers/{name}", tags=["menus"])
 
@@ -41,11 +41,13 @@ async def backtest(
 
 
 @router.post("/explain", openapi_extra=schemas.request(schemas.TABLES_IN))
-async def explain(name: str, request: Request, engine: Running, row: Annotated[int, Query(ge=0)] = 0) -> dict[str, Any]:
+async def explain(
+    name: str, request: Request, engine: Running, dialect: TextOptions, row: Annotated[int, Query(ge=0)] = 0
+) -> dict[str, Any]:
     """What the active menu would do with one event of the body, and why. Nothing changes."""
     trigger, body = engine.station(name).active(), await body_of(request, engine, table=True)
-    events, _ = body.rest(trigger.program.text_hints)
-    return await studies.explain_event(engine.station(name), trigger, events or iter(()), row)
+    events, _ = body.rest(trigger.program.text_hints, dialect)
+    return await studies.explain_event(engine, engine.station(name), trigger, events or iter(()), row)
 
 
 @router.post("/replay", response_model=schemas.Replayed)

@@ -7,7 +7,9 @@ import asyncio
 import contextlib
 import sqlite3
 import time
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from ...events.jit import Array
 from ...filters.counts import Counts, Scheme
@@ -16,11 +18,10 @@ from ..errors import Unavailable
 from .chunks import Chunk, stream_base
 from .database import Database
 from .ledger import Ledger
-from .writer import Statement, Writer, resolve
+from .writer import Row, Writer, inserts, resolve
 
 #: The longest that counts wait for a commit to ride on, in seconds.
 _RIDE = 0.25
-_ROWS_A_STATEMENT = 16
 
 
 class Entry(NamedTuple):
@@ -35,7 +36,7 @@ class Entry(NamedTuple):
 class Journal:
     def __init__(self, database: Database, writer: Writer) -> None:
         self._database, self._writer, self._loop = database, writer, asyncio.get_running_loop()
-        self._waiting: list[tuple[Entry, asyncio.Future[None]]] = []
+        self._waiting: list[tuple[Entry, Sequence[Row], asyncio.Future[None]]] = []
         #: Ledgers that are ahead of the database.
         self._ahead: set[Ledger] = set()
         self._layouts: set[bytes] = set()
@@ -44,14 +45,18 @@ class Journal:
         #: Why the last commit failed, until one succeeds.
         self.fault: Unavailable | None = None
 
-    def add(self, entry: Entry, durably: bool = False) -> asyncio.Future[None] | None:
-        """Returns what to wait for before answering; nothing if the entry has only counts and the store is sound."""
-        if not (entry.chunks or self.fault or durably):
+    def add(self, entry: Entry, rows: Sequence[Row] | None = None) -> asyncio.Future[None] | None:
+        """Commit an entry, together with `rows` of other tables, such as its idempotency key.
+
+        Returns what to wait for before answering: nothing if `rows` is None, the entry has only counts and the store
+        is sound.
+        """
+        if rows is None and not (entry.chunks or self.fault):
             entry.ledger.counts.add(entry.scheme, entry.counts)
             self._remember(entry.ledger)
             return None
         committed = self._loop.create_future()
-        self._waiting.append((entry, committed))
+        self._waiting.append((entry, rows or (), committed))
         if not self._busy:
             self._busy = True
             self._loop.call_soon(self._commit)  # After the other requests of this turn of the loop.
@@ -88,24 +93,24 @@ class Journal:
 
     def _commit(self) -> None:
         group, self._waiting, now = self._waiting, [], time.time()
-        drafts = {ledger: _Draft(ledger) for ledger in self._ahead.union(entry.ledger for entry, _ in group)}
+        drafts = {ledger: _Draft(ledger) for ledger in self._ahead.union(entry.ledger for entry, _, _ in group)}
         self._ahead.clear()
-        layouts, values = {}, []
-        for entry, _ in group:
+        layouts = {}
+        tables: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
+        for entry, own_rows, _ in group:
+            for table, values in own_rows:
+                tables[table].append(values)
             draft = drafts[entry.ledger]
             draft.counts.add(entry.scheme, entry.counts)
             for stream, rows, layout, verdicts, events in entry.chunks:
                 draft.seqs[stream] += rows
                 key = stream_base(entry.ledger.number, stream) + draft.seqs[stream]
-                values += [key, rows, int(now * 1e6), layout[0], verdicts, events]
+                tables["chunks"].append((key, rows, int(now * 1e6), layout[0], verdicts, events))
                 if layout[0] not in self._layouts:
                     layouts[layout[0]] = layout
-        statements: list[Statement] = [
-            ("INSERT OR IGNORE INTO layouts VALUES (?, ?, ?)", row) for row in layouts.values()
-        ]
-        for start in range(0, len(values), 6 * _ROWS_A_STATEMENT):  # Each statement costs the writer a turn at the GIL.
-            part = values[start : start + 6 * _ROWS_A_STATEMENT]
-            statements.append(("INSERT INTO chunks VALUES " + ",".join(["(?,?,?,?,?,?)"] * (len(part) // 6)), part))
+        statements = inserts("layouts", list(layouts.values())) if layouts else []
+        for table, added in tables.items():
+            statements += inserts(table, added)
         for ledger, draft in drafts.items():
             statements += ledger.record(draft.counts, now)
 
@@ -114,8 +119,8 @@ class Journal:
             if error:  # Those waiting behind were admitted on a state that now never was.
                 group.extend(self._waiting)
                 self._waiting = []
-                self._go_back({*drafts, *self._ahead, *(entry.ledger for entry, _ in group)})
-            for entry, committed in group:
+                self._go_back({*drafts, *self._ahead, *(entry.ledger for entry, _, _ in group)})
+            for entry, _, committed in group:
                 if not error:
                     entry.ledger.counts.add(entry.scheme, entry.counts)
                 resolve(committed, error)

@@ -2,36 +2,68 @@
 
 import asyncio
 import contextlib
-import logging
+import itertools
 import queue
 import sqlite3
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from ...events.errors import TooLarge
 from ..errors import DiskFull, Unavailable
+from ..logs import log
+from .database import REWRITE
 
+Blob = TypeVar("Blob", bytes, memoryview)
 Statement = tuple[str, Sequence[Any]]
+#: A table's name, and values for all its columns.
+Row = tuple[str, Sequence[Any]]
 #: Called on the event loop once a transaction is on disk, or with the reason why it is not.
 Done = Callable[[Unavailable | None], None]
 
 # SQLite would move its log into the database inside a commit, and so before the answer. The writer does it after,
 # and often enough that the next commit never waits long.
 _CHECKPOINT_BYTES, _PAGES_A_COMMIT = 1 << 20, 3 << 14
+_ROWS_A_STATEMENT = 16
+#: SQLite allows a row a gigabyte.
+_MAX_BLOB = 900_000_000
 
-_log = logging.getLogger("eventsieve")
+
+def storable(blob: Blob, beside: int = 0) -> Blob:
+    """Refuses what would fail the commit, and with it the other requests of the group."""
+    if len(blob) + beside > _MAX_BLOB:
+        raise TooLarge(f"one batch keeps more than {_MAX_BLOB:,} bytes of events; send smaller batches")
+    return blob
+
+
+def inserts(table: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
+    """Statements that insert or replace rows. They are few, as each costs the writer a turn at the GIL."""
+    statements: list[Statement] = []
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        part = rows[start : start + _ROWS_A_STATEMENT]
+        places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+        statements.append((f"INSERT OR REPLACE INTO {table} VALUES {places}", list(itertools.chain(*part))))
+    return statements
 
 
 class Writer:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._loop = connection, asyncio.get_running_loop()
-        self._queue: queue.SimpleQueue[tuple[list[Statement], Done] | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[list[Statement] | None] = queue.SimpleQueue()
+        self._owed: deque[Done] = deque()
+        #: Set, for good, if the thread dies.
+        self.fault: Unavailable | None = None
         self._thread = threading.Thread(target=self._run, name="eventsieve-writer", daemon=True)
         self._thread.start()
 
     def submit(self, statements: list[Statement], done: Done) -> None:
         """Run statements as one transaction."""
-        self._queue.put((statements, done))
+        if self.fault:
+            self._loop.call_soon(done, self.fault)
+        else:
+            self._owed.append(done)
+            self._queue.put(statements)
 
     async def write(self, *statements: Statement) -> None:
         written = self._loop.create_future()
@@ -42,14 +74,28 @@ class Writer:
         self._queue.put(None)
         self._thread.join()
 
+    def _finished(self, error: Unavailable | None) -> None:
+        self._owed.popleft()(error)
+
+    def _died(self) -> None:
+        self.fault = Unavailable("the thread that writes to the data folder has died; restart the service")
+        while self._owed:
+            self._finished(self.fault)
+
     def _run(self) -> None:
+        try:
+            self._work()
+        except BaseException as error:
+            log.critical("the writer has died of %r", error)
+            self._loop.call_soon_threadsafe(self._died)
+
+    def _work(self) -> None:
         logged = 0
-        while task := self._queue.get():
-            statements, done = task
-            self._loop.call_soon_threadsafe(done, self._transact(statements))
+        while (statements := self._queue.get()) is not None:
+            self._loop.call_soon_threadsafe(self._finished, self._transact(statements))
             blobs = (value for _, values in statements for value in values if isinstance(value, memoryview))
             logged += _PAGES_A_COMMIT + sum(blob.nbytes for blob in blobs)
-            del task, statements, done
+            del statements
             if logged >= _CHECKPOINT_BYTES:
                 logged = 0
                 with contextlib.suppress(sqlite3.Error):  # The log still has everything, and the next commit will tell.
@@ -67,9 +113,11 @@ class Writer:
                 if self._connection.in_transaction:
                     execute("ROLLBACK")
         except Exception as error:  # Whatever it is, the thread must live to answer the next request.
-            _log.error("cannot write to the data folder: %s", error)
+            log.error("cannot write to the data folder: %s", error)
+            with contextlib.suppress(sqlite3.Error):
+                execute(*REWRITE)
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
-                return DiskFull("the data folder's disk is full, so nothing was stored; free some space and retry")
+                return DiskFull()
             return Unavailable(f"cannot write to the data folder ({error}), so nothing was stored; retry later")
         return None
 

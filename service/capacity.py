@@ -16,23 +16,33 @@ class Room:
     """The bytes that all requests in flight hold."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.used, self.lock = settings, 0, threading.Lock()
+        self._settings, self._most, self.used, self._lock = settings, settings.max_bytes_in_flight, 0, threading.Lock()
+
+    def share(self) -> "Share":
+        share = Share(self._settings.max_decoded_bytes, self._settings.max_rows)
+        share.room, share.max_body = self, self._settings.max_body_bytes
+        return share
+
+    def resize(self, held: int, size: int) -> None:
+        """A request on its own always fits; among others it must leave room for smaller ones."""
+        with self._lock:
+            others = self.used - held
+            if size and others and others + size + (size >> 2) > self._most:
+                raise Overloaded(f"other requests hold {others:,} bytes, which leaves no room for this one; retry it")
+            self.used = others + size
 
 
 class Share(Allowance):
     """One request's part of the room: its body, what that decodes to or its answer, whichever is largest.
 
-    Once it is released, another request may use it.
+    Once it is released, another request may use it. A copy has no room, and only counts.
     """
 
-    __slots__ = ("_held", "_room", "max_body")
-
-    def __init__(self, room: Room) -> None:
-        Allowance.__init__(self, room.settings.max_decoded_bytes, room.settings.max_rows)
-        self._room, self._held, self.max_body = room, 0, room.settings.max_body_bytes
+    room: Room | None = None
+    max_body = _held = 0
 
     def check(self, rows: int, size: int) -> None:
-        Allowance(self.max_bytes, self.max_rows, self.bytes, self.rows).charge(rows, size)
+        Allowance.check(self, rows, size)
         self.hold(self.bytes + size)
 
     def charge(self, rows: int, size: int) -> None:
@@ -41,19 +51,13 @@ class Share(Allowance):
             self.hold(self.bytes)
 
     def hold(self, size: int) -> None:
-        """Grow to `size`. A request on its own always fits; among others it must leave room for smaller ones."""
-        if size <= self._held:
-            return
-        room = self._room
-        with room.lock:
-            others = room.used - self._held
-            if others and others + size + (size >> 2) > room.settings.max_bytes_in_flight:
-                raise Overloaded(f"other requests hold {others:,} bytes, which leaves no room for this one; retry it")
-            room.used, self._held = others + size, size
+        if size > self._held and self.room:
+            self.room.resize(self._held, size)
+            self._held = size
 
     def release(self) -> None:
-        with self._room.lock:
-            self._room.used -= self._held
+        if self.room:
+            self.room.resize(self._held, 0)
         self._held = self.bytes = self.rows = 0
 
 

@@ -109,7 +109,7 @@ BODY = stream(events(100_000), 10_000)
         (BODY + b"junk", {}, 400, "follows the end"),
         (b"", {}, 400, "empty"),
         (b"not arrow at all", {}, 400, "cannot read the Arrow stream"),
-        (b"\xff\xfe\x00bad", {"Content-Type": "text/csv"}, 400, "cannot read the CSV"),
+        (b"\xff\xfe\x00bad", {"Content-Type": "text/csv"}, 400, "UTF-8 text"),
         (b"PAR1", {"Content-Type": Format.PARQUET.value}, 400, "Parquet"),
         (stream(events(100_000).rename_columns(["event", "X"]), 10_000), {}, 422, 'no column "x"; did you mean "X"'),
         (stream(pa.table({"x": ["high"]})), {}, 422, "uses text where a number is needed"),

@@ -14,7 +14,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...events.errors import from_validation
 from ...filters.menu import Menu
-from ..capacity import Share
 from ..engine import Engine
 from ..errors import NotAllowed, NotFound
 from ..jobs import Jobs
@@ -41,7 +40,7 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, method, path, began = dict(scope["headers"]), scope["method"], scope["path"], time.monotonic()
         call, scopes, status = calls.request_id(headers), scopes_for(method, path), 0
-        share = scope["share"] = Share(self.engine.room)
+        share = scope["share"] = self.engine.room.share()
 
         async def answer(message: Message) -> None:
             nonlocal status

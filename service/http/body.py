@@ -132,7 +132,7 @@ class Body:
             self.form = recognise(self._view[: min(self._end, 256)].tobytes(), self.form or Format.CSV)
         return self.form
 
-    def rest(self, hints: Hints, dialect: Dialect | None) -> tuple[Iterator[Batch] | None, bool]:
+    def rest(self, hints: Hints, dialect: Dialect | None = None) -> tuple[Iterator[Batch] | None, bool]:
         """The batches not offered yet, if there may be any, and whether they are cheap to decode."""
         decoder = self._decoder
         if decoder and decoder.layout:

@@ -15,7 +15,6 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...events.errors import Unreadable
 from ...events.formats import Format
-from ..capacity import Share
 from ..errors import HeadTooLarge, Stalled
 from . import calls, hot
 from .access import ADMIN, INGEST
@@ -68,7 +67,7 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, **arguments: Any) -> None:
         self._http = _Uvicorn(**arguments)
         self._app: App = arguments["config"].app
-        self._share, self._period = Share(self._app.engine.room), self._app.engine.settings.max_stall_seconds
+        self._share, self._period = self._app.engine.room.share(), self._app.engine.settings.max_stall_seconds
         # The request that it is serving itself.
         self._handling: Coroutine[Any, Any, hot.Answer] | None = None
         self._head: Head

@@ -101,7 +101,7 @@ class _Page:
         wanted = None if self._path is None else lambda paths: any(len(self._kept(part)) for part in paths.chunks)
         sources = [file.batches(self._cursor, wanted) for file in files]
         if len(sources) > 1:  # Senders who disagree on a type take turns in a stream, and have a file each.
-            sources = [heapq.merge(*map(_unbroken, sources), key=lambda batch: batch[SEQ][0].as_py())]  # type: ignore[list-item]
+            sources = [heapq.merge(*map(_unbroken, sources), key=lambda batch: batch[SEQ][0].as_py())]
         for batch in sources[0]:
             rows = np.arange(batch.num_rows) if self._path is None else self._kept(batch["sieve_paths"])
             if len(rows := rows[: self._left]):

@@ -38,7 +38,7 @@ def _size(array: pa.Array, counts: Counts) -> float:
     if not len(array) or _t.is_null(kind):
         return total
     if _t.is_dictionary(kind):  # Each batch also goes over its whole dictionary.
-        indices = _buffer(array, 1, kind.index_type.to_pandas_dtype())
+        indices = _buffer(array, 1, str(kind.index_type))
         return _size(array.dictionary, 1 + _tally(indices, _where_valid(array, counts), len(array.dictionary)))
     if _t.is_run_end_encoded(kind):
         ends = np.append(0, np.clip(array.run_ends.to_numpy() - np.int64(array.offset), 0, len(array)))

@@ -20,7 +20,7 @@ def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> I
         check_columns(file.metadata.num_columns)
         layout = layout_of(file.schema_arrow)
         groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        rows, size = sum(group.num_rows for group in groups), sum(group.total_byte_size for group in groups)
+        rows, size = sum(abs(group.num_rows) for group in groups), sum(group.total_byte_size for group in groups)
         # Batches of about 16 MB.
         step = min(max((1 << 24) // max(size // max(rows, 1), 4 * file.metadata.num_columns, 1), 1), 65536)
         if allowance:
@@ -36,15 +36,19 @@ def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> I
             yield layout.no_events
 
 
-def _open(source: pa.NativeFile, **options: Any) -> Any:
+def _open(source: pa.NativeFile, pre_buffer: bool = False, **options: Any) -> Any:
     import pyarrow.parquet
 
-    return pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16, **options)
+    return pyarrow.parquet.ParquetFile(source, pre_buffer=pre_buffer, buffer_size=1 << 16, **options)
 
 
 def _measure(source: pa.NativeFile, file: Any, allowance: Allowance) -> int:
     """Charge what the values will take, and return how many rows are safe to decode at once."""
     leaves = [file.schema.column(i) for i in range(file.metadata.num_columns)]
+    if leaves:
+        # Asking pyarrow for a damaged chunk's metadata aborts the process. Planning to read no rows raises instead.
+        planner = _open(source, pre_buffer=True, metadata=file.metadata).reader
+        next(planner.iter_batches(0, range(file.num_row_groups), use_threads=False), None)
     most = 1 << 62
     repeating: dict[int, list[int]] = {}
     for number in range(file.num_row_groups):

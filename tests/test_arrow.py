@@ -3,6 +3,7 @@
 import random
 import struct
 
+import awkward as ak
 import naive
 import numpy as np
 import polars as pl
@@ -161,3 +162,54 @@ def test_every_arrow_type_passes_through(data):
         f"1.0.0-bigendian/{name}" for name in ("datetime", "decimal", "decimal256", "union")
     }  # The last repeats names.
     assert {name for name in refused if "duplicate_fieldnames" not in name} == invalid
+
+
+def test_big_endian_data_scores_as_it_does_once_swapped(data):
+    file = data / "arrow-integration" / "1.0.0-bigendian" / "generated_primitive.stream"
+    features = ["float64_nonnullable", "float32_nonnullable", "int16_nonnullable", "uint64_nonnullable"]
+    swapped = pa.ipc.open_stream(file).read_all()
+    model = es.train(swapped, label="bool_nonnullable", features=features, kind="logistic", cv=0)
+    expected = model.score(pa.table(swapped.select(features).to_pydict()))
+    assert len(set(expected["score"].to_pylist())) == len(swapped)
+    assert model.score(read(file.read_bytes())) == model.score(file) == expected
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        pa.array([[9, 9], [1, 2], None, [3, 4], [5, 0]], pa.list_(pa.float64(), 2))[1:],
+        ak.to_arrow_table(ak.Array({"v": [[1, 2], None, [3, 4], [5, 0]]}))["v"],
+        ak.to_arrow_table(ak.Array({"v": ak.to_regular(ak.Array([[1, 2], None, [3, 4], [5, 0]]))}))["v"],
+    ],
+)
+def test_a_null_list_moves_no_value_to_another_event(lists):
+    model = es.train({"v": [[0, 0], [0, 1], [0, 3], [0, 4]], "y": [0, 0, 1, 1]}, label="y", features=["v[1]"], cv=0)
+    table, plain = pa.table({"row": range(4), "v": lists}), pa.table({"v": lists.to_pylist()})
+    for events in (table, read(stream(table))):
+        assert model.score(events) == model.score(plain)
+        kept = es.Trigger({"paths": {"p": {"when": "v[0] > 2 and sum(v) > 6"}}}).run(events).kept
+        assert kept.select(["row", "v"]).to_pylist() == [{"row": 2, "v": [3, 4]}]
+
+
+@pytest.mark.parametrize("form", Format)
+@pytest.mark.parametrize(("first", "kind"), [(2**53 - 199, "int64"), (2**64 - 201, "uint64")])
+def test_large_ids_are_exact_in_every_format(form, first, kind):
+    table = pa.table({"key": pa.array(range(first, first + 201), kind)})
+    paths = {"last": {"when": f"key == {first + 200}"}, "some": {"prescale": 4}}
+    trigger = es.Trigger({"id": "key", "paths": paths})
+    memory = np.frombuffer(encode(table, form), np.uint8).copy()
+    (batch,) = decode(memory, form, trigger.program.text_hints, Allowance(1 << 20, 999))
+    assert batch.arrow.to_pydict() == table.to_pydict()
+    result = trigger.run(batch.arrow)
+    assert result.kept["key"] == trigger.run(table).kept["key"]
+    assert (result.counts["paths"]["last"]["kept"], result.kept["key"][-1].as_py()) == (1, first + 200)
+    assert 30 < result.counts["paths"]["some"]["kept"] < 70
+
+
+@pytest.mark.parametrize("form", Format)
+def test_no_rows_give_zero_counts_in_every_format(form):
+    trigger = es.Trigger({"paths": {"p": {"when": "x > 1"}}})
+    body = encode(pa.table({"x": pa.array([], "float64")}), form) or b"\n"
+    batches = decode(np.frombuffer(body, np.uint8).copy(), form, trigger.program.text_hints, Allowance(1 << 20, 9))
+    counts = trigger.run([batch.arrow for batch in batches]).counts
+    assert (counts["seen"], counts["kept"], counts["reduction"]) == (0, 0, None)

@@ -76,7 +76,11 @@ def _check_shape(types: list[pa.DataType]) -> None:
     while types:
         check_nesting(depth)
         check_columns(count := count + len(types))
-        types = [kind.field(i).type for kind in map(plain_type, types) for i in range(kind.num_fields)]
+        types = list(map(plain_type, types))
+        fields = [kind.field(i) for kind in types for i in range(kind.num_fields)]
+        # Reading them raises unless they are UTF-8, which pyarrow does not check.
+        _ = [field.name for field in fields], [kind.tz for kind in types if pa.types.is_timestamp(kind)]
+        types = [field.type for field in fields]
         depth += 1
 
 

@@ -49,7 +49,9 @@ def write(schema: pa.Schema, batches: Iterable[pa.RecordBatch], form: Format, si
                 _write_csv(schema, pieces, DELIMITERS[form], sink)
             else:
                 _write_json(pieces, form is Format.JSON, sink)
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError, OverflowError) as error:
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # The disk's fault. Parquet's own complaints have no number.
+            raise
         raise Invalid(f"{form.value} cannot hold these events ({error}); use an Arrow stream") from None
 
 

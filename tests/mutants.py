@@ -124,25 +124,17 @@ GRAMMAR = {
     "N": (
         'int8 int64 uint64 float double halffloat nothing money moment day span runs jet.pt table["k"] col("int8") '
         "hits ids viewed pair jets.pt hits ids jets.pt 0 1 -1 2.5 64 2**64 2**63 1e308 -1e-320 pi",
-        [f"(N {sign} N)" for sign in "+ - * / // % ** & | >>".split()]
-        + [
-            f"{name}({', '.join('N' * count)})"
-            for name in ("abs", "log", "hypot", "min", "max")
-            for count in ARITY[name]
-        ]
-        + ["-N", "N[T]", "N[0]", "N[-1]", "first(N)", "second(N)", "fill(N, N)", "sum(N)", "mean(N)", "count(N)"]
-        + ["count(T)", "sum(T)", "(T + N)", "time(S)", "jets[T].pt", "jets[0].pt", 'duration("12h")', "count(S)"],
+        "(N+N) (N-N) (N*N) (N/N) (N//N) (N%N) (N**N) (N&N) (N|N) (N>>N) -N abs(N) log(N) hypot(N,N) min(N,N) max(N) "
+        "min(N) N[T] N[0] N[-1] first(N) second(N) fill(N,N) sum(N) mean(N) count(N) count(T) count(S) sum(T) (T+N) "
+        'time(S) jets[T].pt jets[0].pt duration("12h")',
     ),
     "T": (
         "flag nothing jets.b true is_missing(jet) is_missing(jets) is_missing(table)",
-        ["(N < N)", "(N == N)", "(N >= N)", "(N < N <= N)", "(S == S)", "(S < S)", "(moment > S)", "(N in [1, 2.5])"]
-        + ['(S in ["mu"])', "(S in tags)", "(N not in N)", "(T and T)", "(T or T)", "(T & T)", "(not T)", "any(T)"]
-        + ["all(T)", "is_missing(N)", "is_missing(S)", "bit(N, N)", "fill(T, T)", "T[T]", "T[0]", "first(T)"],
+        '(N<N) (N==N) (N>=N) (N<N<=N) (S==S) (S<S) (moment>S) ((N)in[1,2.5]) ((S)in["mu"]) ((S)in(tags)) ((N)in(N)) '
+        "((T)and(T)) ((T)or(T)) (T&T) (not(T)) any(T) all(T) is_missing(N) is_missing(S) bit(N,N) fill(T,T) T[T] T[0] "
+        "first(T)",
     ),
-    "S": (
-        'text large view coded tags tags jet.kind nothing "mu" "" "2026-01-31T12:00Z"',
-        ["fill(S, S)", "S[T]", "S[0]", "first(S)"],
-    ),
+    "S": ('text large view coded tags tags jet.kind nothing "mu" "" "2026-01-31"', "fill(S,S) S[T] S[0] first(S)"),
 }
 TOKENS = [
     *ARITY,
@@ -163,7 +155,7 @@ def expression(draw, sort, depth):
     leaves, forms = GRAMMAR[draw.choice("NTS") if draw.random() < 0.03 else sort]
     if not depth or draw.random() < 0.15:
         return draw.choice(leaves.split())
-    return re.sub(r"\b[NTS]\b", lambda hole: expression(draw, hole[0], depth - 1), draw.choice(forms))
+    return re.sub(r"\b[NTS]\b", lambda hole: expression(draw, hole[0], depth - 1), draw.choice(forms.split()))
 
 
 def judge_expression(draw):

@@ -1,0 +1,48 @@
+groups:
+  - name: eventsieve
+    rules:
+      - alert: EventsieveDown
+        expr: up{job="eventsieve"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer, or refuses the token."}
+
+      - alert: StoreFailing
+        expr: eventsieve_store_up == 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot store events. Its disk may be full."}
+
+      - alert: InputStopped
+        expr: >-
+          increase(eventsieve_events_seen_total[10m]) == 0
+          and increase(eventsieve_events_seen_total[6h]) > 0
+          and eventsieve_trigger_active == 1
+        labels: {severity: warning}
+        annotations: {summary: "Trigger {{ $labels.trigger }} has seen no event for ten minutes."}
+
+      - alert: EventsUndecided
+        expr: rate(eventsieve_events_errors_total[5m]) / rate(eventsieve_events_seen_total[5m]) > 0.01
+        labels: {severity: warning}
+        annotations: {summary: "Trigger {{ $labels.trigger }} cannot decide {{ $value | humanizePercentage }} of its events."}
+
+      - alert: PathSilent
+        expr: eventsieve_path_silent == 1
+        labels: {severity: critical}
+        annotations: {summary: "Path {{ $labels.path }} of {{ $labels.trigger }} has stopped keeping events."}
+
+      - alert: PathOutOfBand
+        expr: eventsieve_path_out_of_band != 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Path {{ $labels.path }} of {{ $labels.trigger }} takes an unusual share of the stream."}
+
+      - alert: ModelDrifted
+        expr: eventsieve_model_drifted == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The stream of {{ $labels.trigger }} has drifted from what {{ $labels.model }} was trained on."}
+
+      - alert: SignalLost
+        expr: eventsieve_efficiency_ratio{end="high"} < 0.5
+        labels: {severity: warning}
+        annotations: {summary: "By its labels, {{ $labels.trigger }} keeps at most {{ $value | humanizePercentage }} of the signal."}

@@ -14,9 +14,9 @@ import pydantic_core
 
 from ..events.jit import Array
 
-SEEN, KEPT, ERRORS, SEEN_BYTES, KEPT_BYTES, REQUEST_NS, EVALUATE_NS, ADMIT_NS, COMMIT_NS = range(9)
+SEEN, KEPT, ERRORS, SEEN_BYTES, KEPT_BYTES, RECEIVE_NS, EVALUATE_NS, ADMIT_NS, COMMIT_NS = range(9)
 PASSED, PATH_KEPT, PURE, UNDECIDED, SUPPRESSED, EVICTED, WOULD_KEEP, WOULD_ADD, PARTS = range(9)
-TOTAL_NAMES = "seen", "kept", "errors", "seen_bytes", "kept_bytes", "request", "evaluate", "admit", "commit"
+TOTAL_NAMES = "seen", "kept", "errors", "seen_bytes", "kept_bytes", "receive", "evaluate", "admit", "commit"
 #: Only cooldowns and shadow paths have the last four, so those are reported once they are not zero.
 PATH_NAMES = "passed", "kept", "pure", "unknown", "suppressed", "evicted", "would_keep", "would_add"
 TOTALS, PER_PATH = len(TOTAL_NAMES), len(PATH_NAMES) + 1

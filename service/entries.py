@@ -7,7 +7,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from ..events.jit import Array
-from ..filters.counts import KEPT_BYTES, PATH_KEPT, PER_PATH, REQUEST_NS, SEEN_BYTES, TOTALS
+from ..filters.counts import ADMIT_NS, EVALUATE_NS, KEPT_BYTES, PATH_KEPT, PER_PATH, RECEIVE_NS, SEEN_BYTES, TOTALS
 from ..filters.legend import Legend
 from ..filters.outcome import Outcome
 from ..filters.trigger import Trigger
@@ -27,7 +27,8 @@ def entry_of(
     if counts is None:
         counts = np.zeros(scheme.size, np.int64)
     if began:
-        counts[SEEN_BYTES], counts[REQUEST_NS] = received, perf_counter_ns() - began
+        waited = perf_counter_ns() - began - counts.item(EVALUATE_NS) - counts.item(ADMIT_NS)
+        counts[SEEN_BYTES], counts[RECEIVE_NS] = received, waited if waited > 0 else 0
     if chunks:
         counts[KEPT_BYTES] = sum([c.events.nbytes + c.verdicts.nbytes for c in chunks if c.verdicts is not None])
     return Entry(ledger, scheme, counts, chunks)

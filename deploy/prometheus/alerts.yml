@@ -12,6 +12,18 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} cannot store events. Its disk may be full."}
 
+      - alert: UpkeepFailing
+        expr: eventsieve_upkeep_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot archive or expire events. Its log has the cause."}
+
+      - alert: Overloaded
+        expr: rate(eventsieve_refusals_total{status=~"429|503"}[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} keeps turning requests away with status {{ $labels.status }}."}
+
       - alert: InputStopped
         expr: >-
           increase(eventsieve_events_seen_total[10m]) == 0

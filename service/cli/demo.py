@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import signal
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def run(
 ) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     simulator, say = Simulator(seed=1), display.out.print
-    service = contextlib.nullcontext(url) if url else _service(port, data)
+    service = contextlib.nullcontext(url) if url else _service(port, data, token)
     with contextlib.suppress(KeyboardInterrupt), service as url, Client(url, token) as client:
         sample = simulator.events(60_000, signal_share=0.15)
         for kind in ("logistic", "knn"):
@@ -63,11 +64,12 @@ def run(
 
 
 @contextlib.contextmanager
-def _service(port: int, data: Path | None) -> Iterator[str]:
+def _service(port: int, data: Path | None, token: str | None) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="eventsieve-demo-") as scratch:
         options = ["--host", "127.0.0.1", "--port", str(port), "--data", str(data or scratch)]
         command = [sys.executable, "-P", "-m", f"{__package__}.main", "serve", *options]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        quiet = os.environ | {"EVENTSIEVE_LOG_LEVEL": "warning"} | ({"EVENTSIEVE_TOKEN": token} if token else {})
+        with subprocess.Popen(command, env=quiet, stderr=subprocess.PIPE, text=True) as server:
             try:
                 for line in server.stderr or ():
                     display.status.print(line, end="")

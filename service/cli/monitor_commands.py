@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .arguments import AsJson, Files, Token, TriggerName, Url
+from .arguments import AsJson, Decimal, Delimiter, Files, Header, Token, TriggerName, Url
 
 app = typer.Typer()
 
@@ -72,13 +72,17 @@ def label(
     label: Annotated[str | None, Option(help="The column. Default: `label`, or the only one that is no id.")] = None,
     positive: Positive = None,
     random: Annotated[bool, Option("--random", help="These events were chosen at random to be labelled.")] = False,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
     url: Url = None,
     token: Token = None,
 ) -> None:
     """Label kept events, from files of the menu's ids and their labels."""
     from . import remote
 
-    remote.show(remote.Client(url, token).label(trigger, files, label=label, positive=positive, random=random))
+    client, dialect = remote.Client(url, token), {"delimiter": delimiter, "decimal": decimal, "header": header}
+    remote.show(client.label(trigger, files, label=label, positive=positive, random=random, **dialect))
 
 
 @app.command()

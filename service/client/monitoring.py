@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...events import sources
+from ...events.dialect import Dialect
 from ...filters.keys import label_hints
 from .transport import Transport, bodies
 
@@ -32,15 +33,17 @@ class Monitoring(Transport):
         label: str | None = None,
         positive: object = None,
         random: bool = False,
+        **dialect: Any,
     ) -> dict[str, Any]:
         """Label kept events from a table, or files, of the menu's ids and a column `label`.
 
         `random` says that the events were chosen at random, so that they may stand for those without a label.
+        Text files take the options `delimiter`, `decimal` and `header`.
         """
-        ids = self._json("GET", "triggers", name).get("id", [])
+        ids = [] if sources.is_table(labels) else self._json("GET", "triggers", name).get("id", [])
         params = {"label": label, "positive": None if positive is None else str(positive), "random": random}
         total: dict[str, Any] = {"received": 0, "labelled": 0, "unknown": 0, "unknown_ids": []}
-        for body in bodies(sources.batches(labels, label_hints(ids, label))):
+        for body in bodies(sources.batches(labels, label_hints(ids, label).using(Dialect.of(**dialect)))):
             answer = self._json("POST", "triggers", name, "/labels", params=params, timeout=None, **body)
             total = {key: value + answer[key] for key, value in total.items()}
         return total | {"unknown_ids": total["unknown_ids"][:_EXAMPLES]}

@@ -16,7 +16,7 @@ from ..monitor import inspection
 from ..store.chunks import ERRORS, KEPT, MAX_SEQ
 from . import monitor_schemas as answers
 from . import schemas
-from .context import Running, Watching, Window, body_of
+from .context import Running, TextOptions, Watching, Window, body_of
 from .model_routes import Card, JobState
 
 router = APIRouter(tags=["monitoring"])
@@ -60,13 +60,14 @@ async def label(
     request: Request,
     engine: Running,
     monitor: Watching,
+    dialect: TextOptions,
     label: Annotated[str | None, Query(description="The column. Default: `label`, or the only other one.")] = None,
     positive: Positive = None,
     random: Annotated[bool, Query(description="These events were chosen at random to be labelled.")] = False,
 ) -> Response:
     """Label kept events, by the menu's ids. The last label of an id wins, and a null takes it back."""
     ids, body = engine.station(name).active().menu.id, await body_of(request, engine, table=True)
-    table, _ = body.rest(label_hints(ids, label))
+    table, _ = body.rest(label_hints(ids, label), dialect)
     return _json(await monitor.truth.add(name, table or (), label, positive, random))
 
 

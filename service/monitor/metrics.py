@@ -10,12 +10,14 @@ from prometheus_client.registry import Collector
 
 from ...filters.counts import Counts
 from ...filters.program import Program
+from ..engine import Engine
 from . import rates
 
 #: Of a trigger's pairs of paths, a path's steps, and a model's features, only so many get a series.
 MOST = 32
 
 _COUNTERS = {
+    "refusals": "Requests that were refused, by HTTP status.",
     "events_seen": "Events judged.",
     "events_kept": "Events kept by any path.",
     "events_errors": "Events sent to the error stream.",
@@ -36,6 +38,10 @@ _COUNTERS = {
 }
 _GAUGES = {
     "store_up": "Whether the last commit succeeded.",
+    "upkeep_up": "Whether archiving and retention last succeeded.",
+    "archive_bytes": "The size of the Parquet archive.",
+    "in_flight_bytes": "What the requests under way hold.",
+    "waiting_requests": "Requests that wait for a thread.",
     "trigger_active": "Whether a trigger has a menu.",
     "path_threshold": "The rank that an event now needs.",
     "path_budget_hz": "The events a second that a path may keep.",
@@ -64,6 +70,21 @@ class Snapshot(NamedTuple):
     thresholds: dict[str, float | None]
     drift: dict[str, Any]
     efficiency: dict[str, Any]
+
+
+def of_service(engine: Engine) -> list[Point]:
+    gauges = {
+        "store_up": not engine.journal.fault,
+        "upkeep_up": not engine.upkeep.failed,
+        "archive_bytes": engine.archive.bytes,
+        "in_flight_bytes": engine.room.used,
+        "waiting_requests": engine.gate.waiting,
+    }
+    refusals = dict.fromkeys([429, 503], 0) | engine.refusals  # A series that starts above 0 shows no increase.
+    return [
+        *((name, value, {}) for name, value in gauges.items()),
+        *(("refusals", count, {"status": str(status)}) for status, count in refusals.items()),
+    ]
 
 
 def exposition(snapshots: dict[str, Snapshot], service: Iterable[Point]) -> bytes:
@@ -98,7 +119,7 @@ def _counts(snapshot: Snapshot) -> Iterator[Point]:
     yield "trigger_active", bool(snapshot.program), {}
     yield from ((f"events_{count}", named[count,], {}) for count in ("seen", "kept", "errors"))
     yield from ((f"bytes_{count}", named[f"{count}_bytes",], {}) for count in ("seen", "kept"))
-    yield from (("stage_seconds", seconds, {"stage": stage}) for stage, seconds in rates.stages(named).items())
+    yield from (("stage_seconds", seconds, {"stage": stage}) for stage, seconds in rates.stage_seconds(named).items())
 
 
 def _paths(snapshot: Snapshot) -> Iterator[Point]:

@@ -117,9 +117,7 @@ class Monitor:
             )
             labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
             snapshots[name] = metrics.Snapshot(*own, await self._drift(station, None), labelled)
-        return await asyncio.to_thread(
-            metrics.exposition, snapshots, [("store_up", not self._engine.journal.fault, {})]
-        )
+        return await asyncio.to_thread(metrics.exposition, snapshots, metrics.of_service(self._engine))
 
 
 def _thresholds(station: Station) -> dict[str, float | None]:

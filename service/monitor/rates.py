@@ -9,7 +9,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...events.errors import Invalid
-from ...filters.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WHOLE, WOULD_KEEP, Counts, Key
+from ...filters.counts import (
+    PASSED,
+    PATH_KEPT,
+    PER_PATH,
+    RECEIVE_NS,
+    SEEN,
+    TOTAL_NAMES,
+    TOTALS,
+    WHOLE,
+    WOULD_KEEP,
+    Counts,
+    Key,
+)
 from ...filters.menu import Path
 from ...filters.program import Program
 from ..store.ledger import Ledger, resolution
@@ -44,7 +56,7 @@ def rates(counts: Counts, seconds: float, program: Program | None) -> dict[str, 
         "seen_bytes": named["seen_bytes",],
         "kept_bytes": named["kept_bytes",],
         "byte_reduction": named["seen_bytes",] / named["kept_bytes",] if named["kept_bytes",] else None,
-        "stages": stages(named),
+        "stages": stage_seconds(named),
     }
 
 
@@ -56,10 +68,8 @@ def overlaps(named: Counter[Key]) -> dict[Key, int]:
     return {key: count for key, count in named.items() if key[0] == "both" and count}
 
 
-def stages(named: Counter[Key]) -> dict[str, float]:
-    """The seconds spent in each stage. Receiving is what is left of a request's time before its commit."""
-    spent = {stage: named[stage,] / 1e9 for stage in ("evaluate", "admit", "commit")}
-    return {"receive": max(named["request",] / 1e9 - spent["evaluate"] - spent["admit"], 0)} | spent
+def stage_seconds(named: Counter[Key]) -> dict[str, float]:
+    return {stage: named[stage,] / 1e9 for stage in TOTAL_NAMES[RECEIVE_NS:]}
 
 
 def steps_left(counts: Counts, program: Program) -> dict[str, list[int]]:

@@ -33,7 +33,7 @@ class Ledger:
         #: Counts the times that the state went back to the stored one.
         self.epoch = 0
         self._stored, self._unsaved = START, list[Changes]()
-        self._second = 0
+        self._second = self._committing = 0
         self._growth: asyncio.Event | None = None
 
     def restore(self, connection: sqlite3.Connection) -> None:
@@ -79,6 +79,9 @@ class Ledger:
 
     def record(self, counts: Counts, now: float) -> list[Statement]:
         """The statements that store these counts, and the state. If they fail, call `restore_state`."""
+        for each in (self.counts, counts):
+            each.spend(COMMIT_NS, self._committing)
+        self._committing = 0
         # The newest row must stay the last, even if the clock steps back.
         before, self._second = self._second, max(self._second, int(now))
         thresholds = json.dumps(self.thresholds) if self.thresholds else None
@@ -93,8 +96,8 @@ class Ledger:
         return statements
 
     def committed(self, seconds: float) -> None:
-        """Note how long a commit of its events took."""
-        self.counts.spend(COMMIT_NS, int(max(seconds, 0) * 1e9))
+        """Note how long a commit of its events took. That is counted with the next, so no restart takes it back."""
+        self._committing += int(max(seconds, 0) * 1e9)
 
     def growth(self) -> asyncio.Event:
         """Set when events are next stored."""
@@ -119,9 +122,6 @@ class Ledger:
         query = "SELECT counts FROM counts WHERE trigger = ? AND second < ? ORDER BY second DESC LIMIT 1"
         row = connection.execute(query, (self.number, int(second))).fetchone()
         return Counts.load(row[0]) if row else Counts()
-
-    def rates(self, connection: sqlite3.Connection, window: None, now: float) -> dict[str, Any]:
-        return {"seen_hz": self.counts.report()["seen"] / (now - self.created)}
 
     def window(
         self, counts: Counts, connection: sqlite3.Connection, window: float | None, now: float

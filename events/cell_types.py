@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from .arrays import strings
 from .errors import Invalid
 from .hints import INEXACT, Hints, rounds
-from .numerals import ABSENT, mend, without_thousands
+from .numerals import ABSENT, mend, refuse_stray_text, without_thousands
 
 _ABSENT = strings(ABSENT)
 _INTEGERS = [pa.int64(), pa.uint64()]
@@ -50,6 +50,8 @@ class _Column:
         self._grouped = hints.dialect.decimal is not None
         self._expected = name in hints.numbers or name in hints.declared
         self._has_values = False
+        # As in `a > b`, which would go on to compare numbers as text.
+        self._used_either_way = name in hints.needed and name not in hints.texts and name not in hints.ids
         numeric = [*_INTEGERS, pa.float64()] if hints.is_id(name) else [pa.float64(), *_INTEGERS]
         if name in hints.declared:
             self._types = [hints.declared[name]]
@@ -69,6 +71,8 @@ class _Column:
             if len(self._types) == 1:
                 raise self._refusal(cells)
             self._types.pop(0)
+        if self._used_either_way and not self._expected and pa.types.is_string(self.kind):
+            refuse_stray_text(self.name, cells)
         self._has_values |= values.null_count < len(values)
         return values
 
@@ -102,7 +106,7 @@ class _Column:
                 return None
             if pa.types.is_boolean(kind) and pc.ascii_is_decimal(cells).true_count:
                 return None
-        if pa.types.is_float64(kind) and (pc.max(pc.abs(values)).as_py() or 0) >= INEXACT:
+        if pa.types.is_float64(kind) and max(abs(end.as_py() or 0) for end in pc.min_max(values).values()) >= INEXACT:
             large = cells.filter(pc.greater_equal(pc.abs(values), float(INEXACT)))
             return None if any(map(rounds, large.to_pylist())) else values
         return values

@@ -19,6 +19,7 @@ from .numerals import decimal_mark, single_spaced
 
 #: Text up to this size is read in one piece, and longer text twice, in blocks of a quarter of it.
 WHOLE = 1 << 24
+_NOTHING = strings([""])
 
 
 def read_csv(
@@ -119,10 +120,11 @@ def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.Re
 
 
 def _without_blank_rows(block: pa.RecordBatch) -> pa.RecordBatch:
+    """A row of only spaces or dashes is no event. In a lone column, one is written as "" or "-"."""
     blank = None
-    for cells in block.columns:
-        # In a lone column, an empty cell was written as "", which is an event.
-        here = pc.match_substring_regex(cells, r"^\s*$" if block.num_columns > 1 else r"^\s+$")
+    for position in range(block.num_columns):
+        cells = block.column(position)
+        here = pc.ascii_is_space(cells) if block.num_columns == 1 else pc.is_in(pc.ascii_trim(cells, " \t-"), _NOTHING)
         if not (blank := here if blank is None else pc.and_(blank, here)).true_count:
             return block
     return block.filter(pc.invert(blank))

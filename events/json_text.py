@@ -25,7 +25,8 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
     fields = [reader.retyped(names[i], field, events.field(i)) for i, field in enumerate(events.type)]
     if reader.must_reread:
         events = reader.read(fields)
-    columns = [events.field(field.name).cast(field.type) for field in fields]
+    columns = [events.field(field.name) for field in fields]
+    columns = [x if x.type == field.type else x.cast(field.type) for x, field in zip(columns, fields, strict=True)]
     for name in sorted((hints.needed | hints.declared.keys()).difference(names)):
         names.append(name)
         columns.append(pa.nulls(len(events), hints.declared.get(name, pa.null())))

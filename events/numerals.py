@@ -17,7 +17,10 @@ NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _FRACTION = r"^\s*[-+]?\d*[{}]\d+([eE][-+]?\d+)?\s*$"
 _THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 # A number as people write one: with a currency, a per cent sign, any minus, brackets, or marks between the digits.
-_FIGURES = r"^[-+(<>~\x{2212}\x{2013}\p{Sc}\s]*[\pN.,'\pZ\x{ff0e}]*\pN([eE][-+\x{2212}]?\d+)?[-)%\p{Sc}\pZ]*$"
+_FIGURES = (
+    r"^[-+(<>~\x{2212}\x{2013}\p{Sc}\s]*\.?\pN+([.,'\pZ]\pN{3})*([.,\x{ff0e}]\pN+)?([eE][-+\x{2212}]?\d+)?"
+    r"[-)%\p{Sc}\pZ]*$"
+)
 _EDGES = re.compile(rb"(?<![^\r\n]) | (?![^\r\n])")
 _GAPS = re.compile(rb'("[^"\r\n]*")|[ \t]{2,}|\t')
 

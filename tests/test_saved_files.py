@@ -81,6 +81,7 @@ def test_every_way_of_saving_gives_the_same_events(layout, habit):
     [
         "Muons of run 7\n\n" + CLEAN,
         "Muons,,\n,,\n" + CLEAN + ",,\n , ,\n,\n",
+        CLEAN.replace("kind\n", "kind\n-,-,---\n"),
         "Exported,2024-05-01\nRows,3\n" + CLEAN,
         "sep=;\n" + german(CLEAN),
         "Muons\n" + CLEAN.replace(",", " "),
@@ -151,6 +152,8 @@ def test_a_number_column_is_never_left_as_text():
     with pytest.raises(es.SieveError, match=r"\"pt\" holds '1.234,5'.*`decimal`"):
         read(text, ASKED)
     assert rows(read(text, ASKED, decimal=",")) == [(1234.5, "e"), (2.5, "mu")]
+    with pytest.raises(es.SieveError, match='"a" looks numeric'):
+        read('a,b\n"1,200","9,000"\n30,4', Hints(needed=frozenset("ab")))
     assert rows(read("q,x\n+1,+0.5\n-1,2")) == [(1, 0.5), (-1, 2)]
     assert rows(read("hits\tx\n1,2\t0.5\n")) == [("1,2", 0.5)]
 
@@ -203,5 +206,5 @@ print(sniffer._database().execute(query).fetchall())
 def test_numbers_in_other_spellings_are_not_taken_for_categories(odd):
     with pytest.raises(es.SieveError, match='"x" looks numeric'):
         refuse_stray_text("x", pa.array([odd, odd, "about 3", "NA", "", None, "?"]))
-    for fine in (["mu", "e", odd], ["007", "010"], ["2024-01-02"], ["NA"]):
+    for fine in (["mu", "e", odd], ["007", "010"], ["2024-01-02"], ["10.0.0.1"], ["NA"]):
         refuse_stray_text("x", pa.array(fine))

@@ -88,9 +88,16 @@ def _split(file: pa.NativeFile, heading: Heading) -> Iterator[pa.RecordBatch]:
         blocks = chain.from_iterable(_cells(pa.BufferReader(text), heading, len(text) + 1) for text in texts)
     else:
         blocks = chain(_cells(stream, heading, step))
+    last = ""
     for count, block in enumerate(blocks, 1):
         file.seek(heading.start + min(count * step, size))  # For whoever shows progress.
         yield block
+        last = block.column(-1)[-1].as_py() if block.num_rows else last
+    # pyarrow takes all that follows an open quote in the last column for one cell.
+    if "\n" in last or "\r" in last:
+        tail = min(size, 1 << 16)
+        if not file.read_at(tail, file.size() - tail).rstrip(b" \t\r\n,;").endswith(b'"'):
+            raise Unreadable(f"the quote before {last!r:.60} is never closed")
 
 
 def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:

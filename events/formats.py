@@ -88,10 +88,6 @@ def decode(memory: Array, form: Format, hints: Hints, allowance: Allowance) -> I
             yield Batch.of(read_json(memory.tobytes(), hints, allowance))
 
 
-def read_text(text: bytes, form: Format, hints: Hints) -> pa.RecordBatch:
-    return next(decode(np.frombuffer(text, np.uint8), form, hints, Allowance(1 << 30, 1 << 30))).arrow
-
-
 def is_quick(memory: Array, form: Format, hints: Hints) -> bool:
     """Whether a small body is sure to decode in a moment: it is text that neither expands nor needs the sniffer."""
     if (text := memory.tobytes()).startswith(GZIP):

@@ -22,7 +22,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANK = re.compile(r'[\s,;|"]*')
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMENT = re.compile(r"#([\s#]|$)")
-_WORDS = re.compile(r'[^\W\d][^,;|\t"]*')
+_WORDS = re.compile(r'(?!(?i:true|false)$)[^\W\d][^,;|\t"]*')
 
 
 class Heading(NamedTuple):
@@ -57,7 +57,8 @@ def find_heading(head: bytes, delimiter: str, hints: Hints) -> Heading:
         return heading
     dialect = hints.dialect
     lines, starts = _sample(head)
-    verdict = sniff(list(itertools.dropwhile(_COMMENT.match, lines)) or lines, dialect.delimiter)
+    table = list(itertools.dropwhile(_COMMENT.match, lines)) or lines
+    verdict = sniff(table, dialect.delimiter) or sniff(table[:1], dialect.delimiter)  # They may end inside a cell.
     delimiter = dialect.delimiter or (verdict.delimiter if verdict else ";" if dialect.decimal == "," else delimiter)
     rows, firsts = _rows(lines, delimiter)
     comments = sum(1 for _ in itertools.takewhile(_COMMENT.match, (lines[first] for first in firsts[:-2])))
@@ -139,11 +140,17 @@ def _sniffed_row(
     header = sniffed if stated is None else stated
     if not all(row[0].startswith("#") for row in rows[:top]) and not (header and _are_titles(rows[:top], rows[top])):
         return 0, not any(map(NUMBER.fullmatch, rows[0])) if stated is None else stated
-    cells = [cell.strip() for cell in rows[top]]
-    numbered = len(cells) > 2 and cells == list(map(str, range(len(cells))))
-    if stated is None and (numbered or (header and cells[0] and 2 * _numbers(cells) > len(cells))):
+    if stated is None and _is_doubtful(rows[top], header):
         raise Invalid(f"{lines[firsts[top]]!r:.60} may be a header or an event; say which with `header`")
     return top, header
+
+
+def _is_doubtful(row: list[str], header: bool) -> bool:
+    """Whether a header looks like an event, or an event like the numbered columns of a data frame."""
+    numbers = [cell.strip() for cell in row if NUMBER.fullmatch(cell)]
+    if len(numbers) > 2 and numbers == list(map(str, range(len(numbers)))):
+        return True
+    return header and (2 * len(numbers) >= len(row) or not all(map(str.isdigit, numbers)))
 
 
 def _are_titles(rows: list[list[str]], header: list[str]) -> bool:

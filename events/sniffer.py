@@ -44,7 +44,8 @@ def sniff(lines: list[str], delimiter: str | None) -> Verdict | None:
     for mark in others:
         if mark in lines[-1] and not (mark == " " and verdict and verdict.numbers):
             other = _ask(sample, mark) if verdict else sniff(lines, mark)
-            verdict = other if other and other.merit > (verdict.merit if verdict else (0, 0)) else verdict
+            if other and other.numbers and (not verdict or other.merit >= verdict.merit):
+                verdict = other
     return verdict
 
 

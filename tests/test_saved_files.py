@@ -95,6 +95,11 @@ def test_titles_padding_and_missing_values(text, hints):
     assert (table.column_names, rows(table)) == (["pt", "eta", "kind"], EVENTS)
 
 
+def test_a_cell_may_span_lines_beyond_those_that_are_sniffed():
+    note = "one, two; three\n\n" * 150
+    assert rows(read("x;note\n" + f'1,5;"{note}"\n' * 2)) == [(1.5, note)] * 2
+
+
 def test_names_bind_to_those_asked_for():
     assert read(CLEAN.replace("pt,eta,kind", "PT ,Eta,Kind"), ASKED).column_names == ["pt", "Eta", "kind"]
     assert read('{"PT ": 1, "Kind": "e"}', ASKED).to_pylist() == [{"pt": 1, "kind": "e"}]
@@ -134,6 +139,8 @@ def test_an_ambiguous_file_asks_for_an_option(text, cause, option, events):
         ("a;b\n1;2\nc;d;e\n6;7;8\n", "row 'c;d;e' has 3"),
         ("a b\n1 2\n3 4\n5\n6 7", "row '5' has 1"),
         ("a;b\n1;2\n3;4\nTotal\n", "row 'Total' has 1"),
+        ('a,b\n1,"mu\n2,e\n3,e\n', "never closed"),
+        (",0,1,2,y\n0,5,6,7,mu\n", "may be a header or an event"),
         ("a,a\n1,2", 'more than one column is named "a"'),
         (" \n,,\n", "empty"),
         (CLEAN.encode("utf-16"), "UTF-8"),
@@ -154,6 +161,7 @@ def test_a_number_column_is_never_left_as_text():
     assert rows(read(text, ASKED, decimal=",")) == [(1234.5, "e"), (2.5, "mu")]
     with pytest.raises(es.SieveError, match='"a" looks numeric'):
         read('a,b\n"1,200","9,000"\n30,4', Hints(needed=frozenset("ab")))
+    assert rows(read("1,5;g\n2,5;h")) == [(1.5, "g"), (2.5, "h")]
     assert rows(read("q,x\n+1,+0.5\n-1,2")) == [(1, 0.5), (-1, 2)]
     assert rows(read("hits\tx\n1,2\t0.5\n")) == [("1,2", 0.5)]
 

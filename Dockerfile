@@ -8,7 +8,8 @@ COPY . .
 RUN /opt/eventsieve/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM ${BASE}
-RUN useradd --system --uid 10001 --no-create-home eventsieve && install -d -o eventsieve -m 700 /data
+RUN useradd --system --uid 10001 --no-create-home eventsieve && install -d -o eventsieve -m 700 /data \
+    && install -d -o eventsieve -m 755 /run/eventsieve
 COPY --from=build /opt/eventsieve /opt/eventsieve
 # Kernels are compiled for the CPU that runs them, so their cache lives with the data and not in the image.
 ENV PATH=/opt/eventsieve/bin:$PATH \

@@ -6,11 +6,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .events.errors import SieveError
     from .filters.trigger import Result, Trigger
+    from .models.importing import from_onnx, from_sklearn
     from .models.model import Model, load_model
-    from .models.training import train
+    from .models.training.train import train
     from .service.client import Client, ServiceError
+    from .service.report.page import report
 
-__all__ = ["Client", "Model", "Result", "ServiceError", "SieveError", "Trigger", "load_model", "train"]
+__all__ = [
+    "Client",
+    "Model",
+    "Result",
+    "ServiceError",
+    "SieveError",
+    "Trigger",
+    "from_onnx",
+    "from_sklearn",
+    "load_model",
+    "report",
+    "train",
+]
 
 # Each name loads on first use, so that the command line starts without Numba and pyarrow.
 _HOMES = {
@@ -20,8 +34,11 @@ _HOMES = {
     "ServiceError": ".service.client",
     "SieveError": ".events.errors",
     "Trigger": ".filters.trigger",
+    "from_onnx": ".models.importing",
+    "from_sklearn": ".models.importing",
     "load_model": ".models.model",
-    "train": ".models.training",
+    "report": ".service.report.page",
+    "train": ".models.training.train",
 }
 
 if not TYPE_CHECKING:

@@ -50,13 +50,5 @@ class Output(Node):
         return Values(np.nan_to_num(2 * numbers, nan=1).astype(np.uint8) if self.kind is Kind.TRUTH else numbers)
 
     def causes(self, frame: Frame, rows: Array) -> Array:
-        model = self._scoring.model
-        with np.errstate(over="ignore"):
-            sizes = np.abs(model.centred(frame.batch, rows) * model.features.scale[:, None])
-        worst = sizes.argmax(0)  # The first NaN, if there is one.
-        faults = ("infinite or absurdly large", "null or NaN")
-        causes = [
-            [f'model "{self._scoring.alias}" cannot score it, as column "{name}" is {fault}' for fault in faults]
-            for name in model.features.names
-        ]
-        return np.asarray(np.array(causes, object)[worst, np.isnan(sizes).any(0).astype(int)])
+        causes = self._scoring.model.causes(frame.batch, rows)
+        return np.asarray(f'model "{self._scoring.alias}" cannot score it, as ' + causes)

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 
 from ..events.errors import SieveError, Unreadable, from_validation
 from ..events.jit import Array
-from .outputs import MAX_LABEL_LENGTH
+from .classes import MAX_LABEL_LENGTH
+from .inputs import MAX_INPUTS, Reads
 
 FORMAT = 1
 
@@ -25,17 +26,22 @@ class Facts(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 
     kind: str
-    features: list[str] = Field(min_length=1)
-    formulas: list[str]
+    reads: Reads
     classes: list[_Text] | list[bool] | list[_Integer]
     positive: int | None
     card: dict[str, JsonValue]
+    study: dict[str, JsonValue]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        count = len(self.classes)
-        if count < 2 or self.positive not in ([1] if count == 2 else [None, *range(count)]):
+        count, reads = len(self.classes), self.reads
+        if count == 1 or self.positive not in ([1] if count == 2 else [None, *range(count)]):
             raise ValueError("its positive class does not match its classes")
+        special = [*reads.formulas, *reads.vectors, *reads.categories]
+        if len(set(special).intersection(reads.features)) < len(special) or not all(reads.categories.values()):
+            raise ValueError("its formulas, vectors and categories do not match its features")
+        if len(reads.features) + sum(reads.vectors.values()) - len(reads.vectors) > MAX_INPUTS:
+            raise ValueError(f"it has more than {MAX_INPUTS:,} inputs")
         return self
 
 

@@ -1,7 +1,7 @@
 """A trained model: scoring tables with it, and saving it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,51 +12,74 @@ import xxhash
 
 from ..events import sources
 from ..events.batch import Batch
+from ..events.dialect import Dialect
 from ..events.errors import Unreadable
 from ..events.files import replacing
 from ..events.jit import Array
 from ..events.layout import Layout
+from ..events.slots import EVERY_ROW, load_floats
 from ..events.tables import table_of
 from ..events.threads import spread, thread_count
 from . import file
-from .features import Features, Inputs, feature_hints
-from .knn import Knn
-from .logistic import Logistic
-from .outputs import Label, Outputs
+from .basis import Basis
+from .classes import Label
+from .features import Features
+from .inputs import Inputs, Reads
+from .kinds.clusters import KMeans, Mixture
+from .kinds.distance import Distance
+from .kinds.knn import Knn
+from .kinds.linear import Linear
+from .kinds.logistic import Logistic
+from .kinds.onnx_graph import Onnx
+from .kinds.subspace import Ica, Pca
+from .outputs import Classes, Measures
+from .pipeline import Pipeline
+from .profile import Profile
 from .scorer import EXACT, Band, Scorer
 
-_KINDS: dict[str, type[Scorer]] = {"logistic": Logistic, "knn": Knn}
+KINDS: dict[str, type[Scorer]] = {
+    kind.kind: kind for kind in (Logistic, Knn, Linear, Distance, Pca, Ica, KMeans, Mixture, Onnx)
+}
 #: The least work, in nanoseconds, that is worth handing to another thread.
 _TASK = 1_000_000
 
 
 class Model:
-    """Get one from `train` or `load_model`."""
+    """Get one from `train`, `load_model`, `from_sklearn` or `from_onnx`."""
 
     def __init__(
-        self, features: Features, scorer: Scorer, classes: list[Label], positive: int | None, card: Mapping[str, Any]
+        self, reads: Reads, pipeline: Pipeline, classes: Sequence[Label] = (), positive: int | None = None
     ) -> None:
-        self.features, self.scorer, self.classes, self.positive = features, scorer, classes, positive
-        #: The options it was trained with, its features and its validation figures.
-        self.card = card
-        self.hints = feature_hints(features.names, features.formulas)
-        self.outputs = Outputs(classes, positive)
-        bind = partial(Inputs, names=features.names, formulas=features.formulas)
-        self.bind: Callable[[Layout], Inputs] = lru_cache(maxsize=32)(bind)
+        self.reads, self.pipeline, self.classes, self.positive = reads, pipeline, list(classes), positive
+        self.features, self.scorer, self.hints = pipeline.features, pipeline.scorer, reads.hints
+        #: Its options, its features and its validation figures.
+        self.card: Mapping[str, Any] = self.essentials()
+        #: The curves of its report, and how its training events were spread. An imported model has neither.
+        self.study: Mapping[str, Any] = {}
+        self.profile: Profile | None = None
+        self.outputs = Classes(self.classes, positive) if classes else Measures(self.scorer.fields)
+        self.bind: Callable[[Layout], Inputs] = lru_cache(maxsize=32)(partial(Inputs, reads))
         self._costs: dict[Band, float] = {}
 
     def __repr__(self) -> str:
-        return f"<eventsieve {self.scorer.kind} model of {len(self.features.names)} features>"
+        return f"<eventsieve {self.scorer.kind} model of {len(self.reads.features)} features>"
 
-    def score(self, events: sources.Source) -> pa.Table:
-        """A row of outputs for each event, in order; nulls for one that cannot be scored."""
-        return table_of(list(self.score_batches(events)))
+    def essentials(self) -> dict[str, Any]:
+        """The part of the card that others rely on, from the model itself."""
+        return {"kind": self.scorer.kind} | self.reads.model_dump()
+
+    def score(self, events: sources.Source, **dialect: Any) -> pa.Table:
+        """A row of outputs for each event, in order; nulls for one that cannot be scored.
+
+        `delimiter`, `decimal` and `header` describe a text file.
+        """
+        return table_of(list(self.score_batches(events, **dialect)))
 
     def score_batches(
-        self, events: sources.Source, progress: sources.Progress | None = None
+        self, events: sources.Source, progress: sources.Progress | None = None, **dialect: Any
     ) -> Iterator[pa.RecordBatch]:
         """Like `score`, a batch at a time."""
-        batches = sources.batches(events, self.hints, progress)
+        batches = sources.batches(events, self.hints.using(Dialect.of(**dialect)) if dialect else self.hints, progress)
         return (self.score_batch(part).arrow for batch in batches for part in batch.slices())
 
     def score_batch(self, batch: Batch) -> Batch:
@@ -65,62 +88,82 @@ class Model:
     def cost(self, band: Band = EXACT) -> float:
         """Get ready to score in a band, and estimate the nanoseconds an event takes."""
         if band not in self._costs:
-            self._costs[band] = self.scorer.prepare(band)
+            self._costs[band] = self.pipeline.prepare(band) + 30 * len(self.reads.categories)
         return self._costs[band]
 
     def shares(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
         """What `Scorer.shares` gives for some rows of a batch, computed on the thread pool if that pays."""
         inputs, count = self.bind(batch.layout), batch.rows if rows is None else len(rows)
-        out = np.empty((count, 1 if len(self.classes) == 2 else len(self.classes)))
+        out, pipeline = self.outputs.empty(count), self.pipeline
         if not count:
             return out
         slots, listed, _held = inputs.slots(batch, rows)
         tasks = min(int(count * self.cost(band) / _TASK), 8 * thread_count())
         if tasks <= 1 or thread_count() == 1:
-            self.scorer.shares(slots, listed, 0, band, out)
+            pipeline.shares(slots, listed, 0, band, out)
         else:
             step = -(-count // tasks)
-            spread(lambda at: self.scorer.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
+            spread(lambda at: pipeline.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
+        if isinstance(self.scorer, Linear):
+            self.scorer.compare(self._targets(batch, rows, count), out)
         return out
 
-    def centred(self, batch: Batch, rows: Array) -> Array:
-        """The unscaled features of some events, a row for each feature."""
+    def _targets(self, batch: Batch, rows: Array | None, count: int) -> Array | float:
+        if (target := self.bind(batch.layout).target) is None:
+            return np.nan
+        (slot,), _held = target.slots(batch)
+        load_floats(slot, EVERY_ROW if rows is None else rows, 0, 0.0, 0.0, targets := np.empty(count))
+        return targets
+
+    def _values(self, batch: Batch, rows: Array) -> Array:
         slots, listed, _held = self.bind(batch.layout).slots(batch, rows)
-        return self.features.centred(slots, listed, 0, len(rows))
+        return self.pipeline.values(slots, listed, len(rows))
+
+    def causes(self, batch: Batch, rows: Array) -> Array:
+        """Why it cannot score some events, as an array of texts."""
+        sizes = self.pipeline.sizes(self._values(batch, rows))
+        faults = dict.fromkeys(self.reads.numbers, "is infinite or absurdly large")
+        gap = "is null, NaN or declared missing" if self.card.get("missing") else "is null or NaN"
+        other = "is infinite, absurdly large or in a list of the wrong length"
+        texts = [[f'column "{name}" {fault}' for fault in (faults.get(name, other), gap)] for name in self.reads.names]
+        causes: Array = np.array(texts, object)[sizes.argmax(0), np.isnan(sizes).any(0).astype(int)]  # NaN comes first.
+        if isinstance(self.scorer, Linear):
+            target = f'its target "{self.reads.target}" is absent, null or absurd' if self.reads.target else None
+            causes[~np.isnan(self.shares(batch, rows)[:, 1])] = target or "it was imported without a target"
+        return causes
+
+    def bins(self, batch: Batch, rows: Array) -> Array:
+        """For each name of the profile, the bins of some events."""
+        if self.profile is None:
+            raise ValueError("an imported model has no profile")
+        scores = self.outputs.numbers(self.shares(batch, rows), "score")
+        return self.profile.bins(np.vstack([self._values(batch, rows), scores]))
 
     def explain(self, batch: Batch) -> dict[str, Any]:
-        """The outputs for the first event, with each feature's part in its logit, or its nearest training events."""
+        """The outputs for the first event, with each feature's part in them, or its nearest training events."""
         first = np.zeros(1, np.int64)
         (outputs,) = self.outputs.batch(self.shares(batch, first)).arrow.to_pylist()
-        details = {} if outputs["score"] is None else self.scorer.explain(self.centred(batch, first)[:, 0])
-        for neighbour in details.get("neighbours", ()):
+        scored = any(value is not None for value in outputs.values())
+        details = self.pipeline.explain(self._values(batch, first)) if scored else {}
+        for neighbour in details.get("neighbours", ()) if self.classes else ():
             neighbour["label"] = self.classes[neighbour["label"]]
         return dict(outputs) | details
 
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        features = self.features
-        facts = {
-            "kind": self.scorer.kind,
-            "features": features.names,
-            "formulas": list(features.formulas),
-            "classes": self.classes,
-            "positive": self.positive,
-        }
-        arrays = {"centre": features.centre, "residue": features.residue, "scale": features.scale}
-        return facts, arrays | self.scorer.arrays()
+    def _facts(self) -> dict[str, Any]:
+        reads = self.reads.model_dump()
+        return {"kind": self.scorer.kind, "reads": reads, "classes": self.classes, "positive": self.positive}
 
     @cached_property
     def digest(self) -> str:
         """A hash of everything that its scores depend on."""
-        facts, arrays = self._contents()
-        digest = xxhash.xxh3_128(repr(facts).encode())
-        for array in arrays.values():
-            digest.update(np.ascontiguousarray(array).data)
+        digest = xxhash.xxh3_128(repr(self._facts()).encode())
+        for array in self.pipeline.arrays().values():
+            digest.update(np.ascontiguousarray(array, None if array.dtype == np.uint8 else float).tobytes())
         return digest.hexdigest()
 
     def to_bytes(self) -> bytes:
-        facts, arrays = self._contents()
-        return file.dump(facts | {"card": dict(self.card)}, arrays)
+        arrays = self.pipeline.arrays() | (self.profile.arrays() if self.profile else {})
+        return file.dump(self._facts() | {"card": dict(self.card), "study": dict(self.study)}, arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(Path(path)) as sink:
@@ -130,14 +173,26 @@ class Model:
     def from_bytes(cls, data: bytes) -> "Model":
         with file.checking():
             facts, arrays = file.parse(data)
-            centre, residue, scale = (arrays[name].astype(np.float64) for name in ("centre", "residue", "scale"))
-            if not centre.shape == residue.shape == scale.shape == (len(facts.features),):
-                raise ValueError("its scaling does not match its features")
-            if facts.kind not in _KINDS:
+            if facts.kind not in KINDS:
                 raise Unreadable(f'this eventsieve has no models of kind "{facts.kind}"; upgrade it')
-            features = Features(facts.features, centre, residue, scale, facts.formulas)
-            scorer = _KINDS[facts.kind].restore(features, len(facts.classes), arrays)
-            return cls(features, scorer, list(facts.classes), facts.positive, facts.card)
+            model = cls(facts.reads, _pipeline(facts, arrays), facts.classes, facts.positive)
+            model.card, model.study = facts.card | model.essentials(), facts.study
+            if "profile_edges" in arrays:
+                model.profile = Profile.restore([*facts.reads.names, "score"], len(facts.classes) or 1, arrays)
+            return model
+
+
+def _pipeline(facts: file.Facts, arrays: dict[str, Array]) -> Pipeline:
+    names = facts.reads.names
+    centre, residue, scale = (arrays[name].astype(np.float64) for name in ("centre", "residue", "scale"))
+    if not centre.shape == residue.shape == scale.shape == (len(names),):
+        raise ValueError("its scaling does not match its features")
+    features = Features(names, centre, residue, scale)
+    basis = Basis.restore(facts.reads, arrays) if "basis_degree" in arrays else None
+    scorer = KINDS[facts.kind].restore(basis.features if basis else features, len(facts.classes), arrays)
+    if bool(scorer.fields) == bool(facts.classes):
+        raise ValueError("its classes do not match its kind")
+    return Pipeline(features, basis, scorer)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -1,19 +1,44 @@
-"""A classifier's outputs, made from the shares that its scorer gives."""
+"""A model's outputs, made from the shares that its scorer gives."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from ..events.arrays import nan_as_null, wrap
 from ..events.batch import Batch
 from ..events.jit import Array, inline, kernel, poke
 from ..events.layout import layout_of
 from ..events.packing import add_buffer, add_column, begin_message, end_message, set_bit
+from .classes import Label
 
-Label = str | int | bool
-MAX_LABEL_LENGTH = 256
 _TEXT, _INTEGER, _BOOLEAN = range(3)
 
 
-class Outputs:
+class Measures:
+    """The outputs of a model without classes: a number for each field."""
+
+    def __init__(self, fields: Sequence[str]) -> None:
+        self.names = list(fields)
+        self.layout = layout_of(
+            pa.schema([(name, pa.int64() if name == "cluster" else pa.float64()) for name in fields])
+        )
+
+    def empty(self, count: int) -> Array:
+        return np.empty((len(self.names), count)).T
+
+    def numbers(self, shares: Array, name: str) -> Array:
+        return np.ascontiguousarray(shares[:, self.names.index(name)])
+
+    def batch(self, shares: Array) -> Batch:
+        columns = [
+            wrap(np.nan_to_num(values).astype(np.int64), values == values) if name == "cluster" else nan_as_null(values)
+            for name, values in zip(self.names, np.ascontiguousarray(shares.T), strict=True)
+        ]
+        return Batch.of(pa.RecordBatch.from_arrays(columns, schema=self.layout.schema), self.layout)
+
+
+class Classes:
     """`score`, `label` and, with more than two classes, each one's probability."""
 
     def __init__(self, classes: list[Label], positive: int | None) -> None:
@@ -27,6 +52,9 @@ class Outputs:
             self._sort, kind = (_BOOLEAN, pa.bool_()) if isinstance(classes[0], bool) else (_INTEGER, pa.int64())
             self._values, self._text, self._widest = np.array(classes, np.int64), np.empty(0, np.uint8), 8
         self.layout = layout_of(pa.schema([(name, kind if name == "label" else pa.float64()) for name in self.names]))
+
+    def empty(self, count: int) -> Array:
+        return np.empty((count, max(len(self.names) - 2, 1)))
 
     def numbers(self, shares: Array, name: str) -> Array:
         """An output other than the label, with NaN for null."""

@@ -1,6 +1,7 @@
 """What each kind of model provides."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ..events.jit import Array
@@ -18,9 +19,14 @@ EXACT = Band()
 
 
 class Scorer(Protocol):
-    """A fitted classifier as plain arrays. With two classes, the second is the positive one."""
+    """A fitted model as plain arrays."""
 
-    kind: str
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def fields(self) -> Sequence[str]:
+        """The names of its outputs, the first being "score"; none for a classifier."""
 
     @classmethod
     def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Scorer":
@@ -37,5 +43,6 @@ class Scorer(Protocol):
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """Fill `out`, a row for each event from position `start` of `rows`, with NaN where it cannot be scored.
 
-        With two classes it has one column, the probability of the second; else one for each class.
+        For a classifier it has a column for each class, or with two classes only that of the second, the positive one.
+        Otherwise it has a contiguous column for each field.
         """

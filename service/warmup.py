@@ -7,27 +7,35 @@ from ..events.arrays import strings, wrap
 from ..events.batch import Batch
 from ..events.formats import Format, decode
 from ..events.hints import Hints
-from ..events.json_text import nesting_depth
+from ..events.json_shape import as_objects
 from ..events.limits import Allowance
 from ..events.output import encode
 from ..filters.trigger import Trigger
+from ..models.basis import KNOTS, Basis, Steps
 from ..models.features import Features
-from ..models.knn import Knn
-from ..models.logistic import Logistic
+from ..models.inputs import Reads
+from ..models.kinds.clusters import KMeans
+from ..models.kinds.knn import Knn
+from ..models.kinds.logistic import Logistic
+from ..models.kinds.subspace import Ica
 from ..models.model import Model
 from ..models.neighbours.index import Index
+from ..models.pipeline import Pipeline
 from ..models.scorer import Scorer
 
 
 def warm_up() -> None:
-    values = np.arange(4.0)
-    features = Features(["x"], np.zeros(1), np.zeros(1), np.ones(1))
+    values, zero, one = np.arange(4.0), np.zeros(1), np.ones(1)
+    reads, features = Reads(features=["x"]), Features.about_zero(["x"])
     scorers: dict[str, Scorer] = {
-        "line": Logistic(features, np.ones((1, 1)), np.zeros(1)),
+        "line": Logistic(features, one[None], zero),
         "near": Knn(features, 2, values.reshape(-1, 1), np.array([0, 0, 1, 1], np.int32), 1, by_distance=False),
     }
-    models = {name: Model(features, scorer, [0, 1], 1, {}) for name, scorer in scorers.items()}
+    models = {name: Model(reads, Pipeline(features, None, scorer), [0, 1], 1) for name, scorer in scorers.items()}
     Index(values.reshape(-1, 1), features.scale, 1, scan=True).nearest(values.reshape(1, -1))
+    Basis(reads, Steps(knots=np.zeros((1, KNOTS)), mean=zero, spread_inverse=one, degree=np.array(2))).apply(
+        one[None].copy()
+    )
 
     flat = pa.table({"x": wrap(values), "n": wrap(np.arange(4))})
     paths = {"all": {"when": "n >= 0 and line.score > 0.5 and near.score > 0.5"}, "some": {"prescale": 2}}
@@ -38,7 +46,9 @@ def warm_up() -> None:
     Batch.of(flat.to_batches()[0]).take(np.arange(2))
     _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
     models["line"].score(flat)
+    for scorer in (KMeans(features, zero, one[None]), Ica(features, zero, one[None], 1)):
+        Model(reads, Pipeline(features, None, scorer)).score(flat)
     lists = pa.table({"x": pa.ListArray.from_arrays(wrap(np.arange(5, dtype=np.int32)), wrap(values))})
     nested = {"when": "x[0] > 0 and sum(x[x > 0]) > 0 and not any(first(x) > 0)", "max_rate": "1/s"}
     Trigger({"paths": {"nested": nested}}).run(lists)
-    nesting_depth(np.frombuffer(b"{}", np.uint8))
+    as_objects(b"{}", None)

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 
 # Numba's cache misses an edit to a callee in another file, so the folder is named after all the sources with kernels.
 _sources = sorted(path for layer in ("events", "models", "filters") for path in (ROOT / layer).rglob("*.py"))
-_kernels = b"".join(text for path in _sources if b"jit import" in (text := path.read_bytes()) or path.name == "jit.py")
+_kernels = b"".join(text for path in _sources if re.search(rb"@(kernel|inline|intrinsic)", text := path.read_bytes()))
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "kernels" / hashlib.sha256(_kernels).hexdigest()[:16])
 for _name in [name for name in os.environ if name.startswith("EVENTSIEVE_") and "_TEST_" not in name]:
     del os.environ[_name]

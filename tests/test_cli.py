@@ -78,7 +78,7 @@ def test_filter_joins_files_and_sets_errors_aside(folder, suffix):
         (["filter", "menu.yaml", "a.csv", "-o", "a.csv"], "is also an input"),
         (["filter", "menu.yaml", "a.csv", "-o", "kept.xyz"], "cannot tell a format"),
         (["filter", "menu.yaml", "a.csv", "menu.yaml", "-o", "b.jsonl"], 'no column "x"'),
-        (["train", "a.csv", "--label", "S", "-o", "m.sieve"], 'did you mean "s"'),
+        (["train", "a.csv", "--label", "ss", "-o", "m.sieve"], 'did you mean "s"'),
         (["score", "absent.sieve", "a.csv"], "No such file"),
     ],
 )

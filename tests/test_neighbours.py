@@ -47,7 +47,7 @@ def test_neighbours_are_those_of_brute_force(shape, scan):
         scored = ranked[:, 0] >= 0
         assert scored.all() or shape == "heavy tails"
         assert np.array_equal(ranked[scored], ids[scored])
-        assert np.array_equal(squared[scored], distances[scored])
+        assert np.array_equal(squared[scored], distances[scored] / index.space.unit**2)
         assert np.array_equal(np.sort(index.nearest(block)[0][scored]), np.sort(ids[scored]))
 
 

@@ -36,7 +36,7 @@ def read(data, file, label, positive):
 @pytest.mark.parametrize(("file", "label", "positive"), REAL)
 def test_logistic_matches_scikit_learn_on_real_data(data, file, label, positive):
     table, points, truth = read(data, file, label, positive)
-    model = es.train(data / file, label=label, positive=positive)
+    model = es.train(data / file, label=label, positive=positive, C=1, degree=1, scale="standard")
     reference = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-12, max_iter=10_000)).fit(points, truth)
     np.testing.assert_allclose(scores(model, table), reference.predict_proba(points)[:, 1], atol=1e-4, rtol=0)
     assert model.card["validation"]["roc_auc"] == pytest.approx({"class": 0.839, "Class": 0.976}[label], abs=0.003)
@@ -164,12 +164,12 @@ def test_a_score_on_the_threshold_obeys_the_operator(kind, operator):
         (table_of(blobs(10)[0], [1] * 10), {}, "only one class"),
         (table_of(*blobs(10)).slice(0, 0), {}, "no events"),
         (pa.table({"x": [1, 2], "y": ["g", "h"]}), {}, '"g", "h"; name the signal with `positive`'),
-        (pa.table({"x": [1, 2], "y": ["g", "h"]}), {"positive": "G"}, 'did you mean "g"'),
-        (pa.table({"x": [1, None], "y": [0, 1]}), {}, 'column "x" is null'),
+        (pa.table({"x": [1, 2], "y": ["g", "h"]}), {"positive": "gg"}, 'did you mean "g"'),
+        (pa.table({"x": [1, np.inf], "y": [0, 1]}), {}, 'column "x" is infinite'),
         (pa.table({"x": [1, 2], "y": [0, None]}), {}, "missing in 1"),
         (pa.table({"x": [1, 2], "y": [0.5, 1]}), {}, "not whole"),
-        (pa.table({"x": ["1", "2", "?"], "z": [1, 2, 3], "y": [0, 1, 1]}), {}, "looks numeric but holds text"),
-        (pa.table({"x": ["a", "b"], "y": [0, 1]}), {}, "no numeric column"),
+        (pa.table({"x": ["1", "2", "oops"], "z": [1, 2, 3], "y": [0, 1, 1]}), {}, "looks numeric but holds text"),
+        (pa.table({"x": ["a", "b"], "y": [0, 1]}), {}, "no column is left"),
         (table_of(*blobs()), {"features": ["x0", "x01"]}, 'no column "x01"; did you mean'),
         (table_of(*blobs()), {"k": 3}, "k applies only to kind=knn"),
         (table_of(*blobs()), {"depth": 3}, "depth: there is no such setting"),
@@ -188,7 +188,7 @@ def test_badly_scaled_constant_and_separable_data_give_a_finite_model(kind):
     )
     model = train(points, labels, kind=kind)
     assert np.array_equal(scores(model, table_of(points)) > 0.5, labels)
-    assert model.card["warnings"] == []
+    assert not any("converge" in warning for warning in model.card["warnings"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -243,7 +243,7 @@ def test_one_bad_value_sends_only_its_event_to_the_error_stream(kind, bad):
 def test_a_feature_may_be_an_expression(kind):
     points, labels = blobs(dims=3)
     nested = pa.table({"jets": points[:, :2].tolist(), "s": [{"x": x} for x in np.exp(points[:, 2])], "y": labels})
-    model = es.train(nested, kind=kind, label="y", features=["jets[0]", "jets[-1]", "log(s.x)"])
+    model = es.train(nested, kind=kind, label="y", features=["jets[0]", "jets[-1]", "log(s.x)"], cv=0)
     model, expected = es.Model.from_bytes(model.to_bytes()), scores(train(points, labels, kind=kind), table_of(points))
     np.testing.assert_allclose(scores(model, nested), expected, atol=1e-9)
     kept = (

@@ -1,4 +1,4 @@
-"""Choosing between the tree and the scan, and the two questions that models ask of either."""
+"""Choosing between the tree and the scan, and the questions that models ask of either."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ class Index:
         return float(by_tree + 30 * self.k + 0.05 * dims**2)
 
     def _question(self, mode: int, count: int, todo: Array) -> Search:
-        distances = np.empty((count if mode == RANKED else 1, self.k))
+        distances = np.zeros((count if mode == RANKED else 1, self.k))
         return Search(mode, self.k, todo, np.empty(count), np.full((count, self.k), -1, np.int32), distances)
 
     def nearest(self, events: Array, ranked: bool = False) -> tuple[Array, Array]:
@@ -63,7 +63,16 @@ class Index:
             search.nearest[left] = second.nearest
             if ranked:
                 search.distances[left] = second.distances
+        if ranked:
+            np.divide(search.distances, self.space.unit**2, out=search.distances)
         return search.nearest, search.distances
+
+    def crowded(self, events: Array, radius: float) -> Array:
+        """True only for events that surely have k points nearer than `radius`. Each search stops at the first k."""
+        block: Any = self.main.locate(events)
+        todo, radii = _scorable(block.slack), np.full(events.shape[1], min(radius * self.space.unit, 1e18))
+        self.main.search(block, Search(AT_MOST, self.k, todo, radii))
+        return (radii < np.inf) & (block.slack == block.slack)  # type: ignore[no-any-return]
 
 
 class Contest:

@@ -84,7 +84,7 @@ def best_head(space: Space, ids: Array, neighbours: Array) -> int:
     reach = (((space.points[neighbours[:, :32]] - probes[:, None]) * space.scale) ** 2).sum(2).max(1)
     _, sample = next(space.rotated_points(ids[-8192:]))
     sample = sample[_clusters(sample / (space.radius or 1) * _POINT_NORM, np.arange(len(sample)))]
-    probes, pairs = probes @ space.turn[:dims].T, -(-dims // 2)
+    probes, pairs = probes @ space.turn.rows.T, -(-dims // 2)
     costs = {pairs: float(pairs)}
     for head in {pairs * eighths // 8 for eighths in (1, 2, 3, 4, 5)} - {0}:
         p, e = sample[:, : 2 * head], probes[:, : 2 * head]
@@ -143,7 +143,7 @@ class Scan:
     def locate(self, events: Array) -> Gridded:
         count = events.shape[1]
         grid, norms, slack = np.zeros((count, self._width), np.int16), np.empty((2, count)), np.empty(count)
-        _snap(self._space.rotated(events)[: len(events)], self._steps, self._head, self._error, grid, norms, slack)
+        _snap(self._space.turn.times(events), self._steps, self._head, self._error, grid, norms, slack)
         return Gridded(events, grid.view(np.int32), norms, slack)
 
     def search(self, block: Gridded, search: Search) -> int:

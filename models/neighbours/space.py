@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array, kernel
-from ...events.simd import LANES, load, multiply_add, splat, store
+from ...events.jit import Array
+from ...events.simd import LANES
+from ..algebra import Matrix
 
-_AXES = 2
 _NONE = np.empty((0, 0), np.int32), np.empty((0, 0))
 
 
@@ -22,10 +22,12 @@ class Space:
             spread = np.sqrt(np.einsum("ij,ij->j", points, points) @ scale**2 / len(points))
         if not np.isfinite(spread):
             raise ValueError("its points are too far apart to measure")
-        self.scale = np.ldexp(scale, -np.frexp(spread)[1])  # A power of two changes no order and no tie.
+        #: What distances are multiplied by. A power of two changes no order and no tie.
+        self.unit = float(np.ldexp(1.0, -np.frexp(spread)[1]))
+        self.scale = scale * self.unit
 
     def scaled(self, ids: Array) -> Array:
-        return np.multiply(self.points[ids], self.scale)  # type: ignore[no-any-return]
+        return np.multiply(self.points[ids], self.scale)
 
     @cached_property
     def radius(self) -> float:
@@ -40,21 +42,15 @@ class Space:
         return np.ascontiguousarray(np.linalg.eigh(sample.T @ sample)[1].T[::-1])
 
     @cached_property
-    def turn(self) -> Array:
-        """Scales a point and rotates it onto the axes. Rows of zeros fill it up to a multiple of `_AXES`."""
-        return np.pad(self.axes * self.scale, [(0, -len(self.scale) % _AXES), (0, 0)])
+    def turn(self) -> Matrix:
+        """Scales a point and rotates it onto the axes."""
+        return Matrix(self.axes * self.scale)
 
     def rotated_points(self, ids: Array) -> Iterator[tuple[slice, Array]]:
         """Some points along the axes, a part at a time."""
         for at in range(0, len(ids), 1 << 16):
             part = slice(at, min(at + (1 << 16), len(ids)))
-            yield part, self.points[ids[part]] @ self.turn[: len(self.scale)].T
-
-    def rotated(self, events: Array) -> Array:
-        """A block of events along the axes. The array has rows and columns to spare."""
-        out = np.empty((len(self.turn), max(events.shape[1], LANES)))
-        _rotate(events, self.turn, out)
-        return out
+            yield part, self.points[ids[part]] @ self.turn.rows.T
 
     def worth_keeping(self, k: int) -> Array:
         """The ids of all points but those that k identical ones precede, and so can be nobody's neighbour."""
@@ -69,26 +65,6 @@ class Space:
         repeats[at] = (words[order[at]] == words[order[at - 1]]).all(1)
         position = np.arange(len(order))
         return np.sort(order[position - np.maximum.accumulate(np.where(repeats, 0, position)) < k])
-
-
-@kernel
-def _rotate(events: Array, turn: Array, out: Array) -> None:
-    dims, count = events.shape
-    for i in range(count if count < LANES else 0):
-        for axis in range(dims):
-            total = 0.0
-            for j in range(dims):
-                total = multiply_add(events[j, i], turn[axis, j], total)
-            out[axis, i] = total
-    for start in range(0, count if count >= LANES else 0, LANES):
-        first = min(start, count - LANES)
-        for axis in range(0, len(turn), _AXES):
-            a = b = splat(0.0)
-            for j in range(dims):
-                x = load(events, j * count + first)
-                a, b = multiply_add(x, splat(turn[axis][j]), a), multiply_add(x, splat(turn[axis + 1][j]), b)
-            store(out, axis * count + first, a)
-            store(out, (axis + 1) * count + first, b)
 
 
 def halves(values: Array, unit: int) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ class Tree:
 
     def locate(self, events: Array) -> Rotated:
         rotated = Rotated(events, np.empty(events.shape, np.float32), np.empty(events.shape[1]))
-        _round(self._space.rotated(events), rotated.coordinates, rotated.slack)
+        _round(self._space.turn.times(events), rotated.coordinates, rotated.slack)
         return rotated
 
     def search(self, block: Rotated, search: Search) -> int:

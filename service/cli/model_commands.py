@@ -6,52 +6,117 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .arguments import Files, Out, Token, Url
+from .arguments import Decimal, Delimiter, Files, Header, Out, Token, Url
 
 app = typer.Typer()
+
+ModelFile = Annotated[Path | None, Option("--out", "-o", help="Save the model in this file.")]
+ModelName = Annotated[str | None, Option(help="Store the model on the service, under this name.")]
+Reference = Annotated[str, Argument(help="A model file, or the name of a model on the service.")]
+Positive = Annotated[str | None, Option(help="The class whose probability is the score.")]
+_OPEN = "Default: chosen by validation."
+
+
+def _check_destination(out: Path | None, name: str | None) -> None:
+    if out is None and name is None:
+        raise typer.BadParameter("say where the model goes: --out FILE, --name NAME or both")
+    if out and not out.parent.is_dir():
+        raise typer.BadParameter(f"cannot write {out}: there is no folder {out.parent}")
 
 
 @app.command()
 def train(
     files: Files,
-    label: Annotated[str, Option(help="The column that holds each event's class.")],
-    out: Annotated[Path | None, Option("--out", "-o", help="Save the model in this file.")] = None,
-    name: Annotated[str | None, Option(help="Store the model on the service, under this name.")] = None,
-    kind: Annotated[str | None, Option(help="logistic (default) or knn.")] = None,
-    positive: Annotated[str | None, Option(help="The class whose probability is the score.")] = None,
+    out: ModelFile = None,
+    name: ModelName = None,
+    kind: Annotated[
+        str | None,
+        Option(
+            help="logistic (default), knn, auto or linear; with no label knn-distance, pca, ica, kmeans or mixture."
+        ),
+    ] = None,
+    label: Annotated[str | None, Option(help="The column with each event's class, or for linear its target.")] = None,
+    positive: Positive = None,
     features: Annotated[
-        list[str] | None, Option(help="A column or expression to learn from; repeat it. Default: all numeric.")
+        list[str] | None, Option(help="A column or expression to learn from; repeat it. Default: all but ids.")
     ] = None,
     exclude: Annotated[list[str] | None, Option(help="A column to leave out; repeat it.")] = None,
-    scale: Annotated[str | None, Option(help="standard (default) or none.")] = None,
-    k: Annotated[int | None, Option("--k", help="kNN: the number of neighbours. Default: 15.")] = None,
+    categorical: Annotated[list[str] | None, Option(help="A column whose numbers are categories; repeat it.")] = None,
+    weight: Annotated[str | None, Option(help="The column with each event's weight.")] = None,
+    balance: Annotated[bool, Option("--balance", help="Give every class the same total weight.")] = False,
+    missing: Annotated[list[float] | None, Option(help="A value that stands for a gap; repeat it.")] = None,
+    impute: Annotated[str | None, Option(help="How gaps are filled: median (default) or low-rank.")] = None,
+    scale: Annotated[str | None, Option(help=f"standard, quantile or none. {_OPEN}")] = None,
+    degree: Annotated[int | None, Option(help=f"The polynomial's degree. {_OPEN}")] = None,
+    c: Annotated[float | None, Option("--C", help=f"The inverse of the L2 penalty. {_OPEN}")] = None,
+    k: Annotated[int | None, Option("--k", help=f"The number of neighbours or clusters. {_OPEN}")] = None,
     vote: Annotated[str | None, Option(help="kNN: uniform (default) or distance.")] = None,
-    c: Annotated[float | None, Option("--C", help="Logistic: the inverse of the L2 penalty. Default: 1.")] = None,
-    cv: Annotated[int | None, Option(help="Validation folds; 0 for none. Default: 5.")] = None,
+    components: Annotated[int | None, Option(help="For pca and ica; for kNN, the axes to project onto.")] = None,
+    cv: Annotated[str | None, Option(help="A number of folds, holdout, loo, or 0 for none. Default: 5.")] = None,
+    group: Annotated[str | None, Option(help="Keep events that share this column's value in one fold.")] = None,
+    time: Annotated[str | None, Option(help="Validate events only on those earlier by this column.")] = None,
+    time_limit: Annotated[
+        float | None, Option(help="Seconds after which no more options are tried. Default: 30.")
+    ] = None,
     seed: Annotated[int | None, Option(help="Decides the folds and kNN ties. Default: 0.")] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Train a model on labelled files, and print its card."""
-    if out is None and name is None:
-        raise typer.BadParameter("say where the model goes: --out FILE, --name NAME or both")
+    """Train a model on files, and print its card."""
+    options = {
+        key: value for key, value in locals().items() if key not in ("files", "out", "name", "c", "url", "token")
+    }
+    _check_destination(out, name)
     from . import models
 
-    options = {"kind": kind, "label": label, "positive": positive, "features": features, "exclude": exclude}
-    models.train(
-        files, options | {"scale": scale, "k": k, "vote": vote, "C": c, "cv": cv, "seed": seed}, out, name, url, token
-    )
+    models.deliver(models.train(files, options | {"C": c}), out, name, url, token)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, Argument(exists=True, dir_okay=False, help="An ONNX file, or a model file.")],
+    out: ModelFile = None,
+    name: ModelName = None,
+    features: Annotated[list[str] | None, Option(help="ONNX: an input column; repeat it, in order.")] = None,
+    positive: Positive = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Take in a model that was trained elsewhere."""
+    _check_destination(out, name)
+    from . import models
+
+    models.deliver(models.imported(file.read_bytes(), features or [], positive), out, name, url, token)
 
 
 @app.command()
 def score(
-    model: Annotated[str, Argument(help="A model file, or the name of a model on the service.")],
+    model: Reference,
     files: Files,
     out: Out = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
     url: Url = None,
     token: Token = None,
 ) -> None:
     """Write a row of a model's outputs for each event."""
     from . import models
 
-    models.score(model, files, out, url, token)
+    models.score(model, files, out, url, token, delimiter=delimiter, decimal=decimal, header=header)
+
+
+@app.command()
+def report(
+    model: Reference,
+    out: Annotated[Path | None, Option("--out", "-o", help="The HTML file. Default: the model's name, here.")] = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Write a model's report: one HTML file that works offline."""
+    from . import models
+
+    models.write_report(model, out, url, token)

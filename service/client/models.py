@@ -1,36 +1,73 @@
 """The client's calls for models."""
 
+import contextlib
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from ...events import sources
+from ...events.dialect import Dialect
 from ...events.formats import Format
 from ...events.hints import Hints
 from ...events.output import encode
 from ...events.tables import table_of
-from ...models.dataset import hints_for
-from ...models.features import feature_hints
+from ...models.inputs import Reads
 from ...models.model import Model, load_model
 from ...models.options import Options
-from .transport import ARROW, Transport, bodies
+from ..inputs import load_hints
+from .transport import ARROW, ServiceError, Transport, bodies
 
 
 class Models(Transport):
-    def train(self, name: str, events: sources.Source, **options: Any) -> dict[str, Any]:
-        """Train a new version of a model on the service, and return its card."""
+    def train(
+        self, name: str, events: sources.Source, *, progress: Callable[[str, float], None] | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """Train a new version of a model on the service, and return its card. An interrupt cancels the training."""
+        from ...models.training.train import announce
+
+        job, pause = self.start_training(name, events, **options), 0.02
+        try:
+            while job["status"] in ("queued", "running"):
+                if progress:
+                    progress(job["stage"], job["progress"])
+                time.sleep(pause := min(1.5 * pause, 0.25))
+                job = self.job(job["id"])
+        except KeyboardInterrupt:
+            with contextlib.suppress(ServiceError):
+                self.cancel(job["id"])
+            raise
+        if job["error"]:
+            raise ServiceError(job["error"]["detail"], job["error"]["status"])
+        announce(job["model"])
+        return dict(job["model"])
+
+    def start_training(self, name: str, events: sources.Source, **options: Any) -> dict[str, Any]:
+        """Like `train`, but return the job at once."""
+        from ...models.training.train import read_table
+
         chosen = Options.of(**options)
-        table = table_of([batch.arrow for batch in sources.batches(events, hints_for(chosen))])
-        params, body = chosen.model_dump(exclude_unset=True), encode(table, Format.ARROW_STREAM)
-        return self._json("POST", "models", name, params=params, content=body, headers=ARROW, timeout=None)
+        params, body = chosen.model_dump(exclude_unset=True), encode(read_table(events, chosen), Format.ARROW_STREAM)
+        headers = ARROW | {"Prefer": "respond-async"}
+        return self._json("POST", "models", name, params=params, content=body, headers=headers, timeout=None)
+
+    def job(self, job_id: str) -> dict[str, Any]:
+        """A training's `status`, `stage` and `progress`, and in the end its `model` or `error`."""
+        return self._json("GET", "jobs", job_id)
+
+    def cancel(self, job_id: str) -> dict[str, Any]:
+        return self._json("DELETE", "jobs", job_id)
 
     def upload(self, name: str, model: Model | str | os.PathLike[str]) -> dict[str, Any]:
         """Store a model, or a model file, as a new version."""
-        return self._json(
-            "PUT", "models", name, content=(model if isinstance(model, Model) else load_model(model)).to_bytes()
-        )
+        content = (model if isinstance(model, Model) else load_model(model)).to_bytes()
+        return self._json("PUT", "models", name, content=content)
+
+    def report(self, name: str) -> str:
+        """A model's report, as the text of an HTML file."""
+        return self._call("GET", "models", name, "/report").text
 
     def download(self, name: str) -> Model:
         return Model.from_bytes(
@@ -43,16 +80,18 @@ class Models(Transport):
     @staticmethod
     def _hints_of(card: dict[str, Any]) -> Hints:
         """How to read text for a model."""
-        return feature_hints(card["features"], card["formulas"])
+        return Reads.model_validate(card).hints
 
-    def score(self, name: str, events: sources.Source) -> pa.Table:
-        return table_of(list(self.score_batches(name, events)))
+    def score(self, name: str, events: sources.Source, **dialect: Any) -> pa.Table:
+        return table_of(list(self.score_batches(name, events, **dialect)))
 
     def score_batches(
-        self, name: str, events: sources.Source, progress: sources.Progress | None = None
+        self, name: str, events: sources.Source, progress: sources.Progress | None = None, **dialect: Any
     ) -> Iterator[pa.RecordBatch]:
         """Like `score`, a batch at a time, all by one version of the model."""
-        card = self.card(name)
-        for body in bodies(sources.batches(events, self._hints_of(card), progress)):
-            answer = self._call("POST", "models", f"{card['name']}@{card['version']}", "/score", **body)
+        facts = self._json("GET", "models", name, "/inputs")
+        for body in bodies(
+            sources.batches(events, load_hints(facts["columns"]).using(Dialect.of(**dialect)), progress)
+        ):
+            answer = self._call("POST", "models", facts["model"], "/score", **body)
             yield from pa.ipc.open_stream(answer.content)

@@ -5,15 +5,17 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from ...models.importing import imported
+from ...models.model import load_model
 from ...models.options import Options
 from ..engine import check_name
 from ..errors import status_of
 from ..jobs import Job
 from . import hot, problems, schemas
-from .context import Running, Training, body_of, run_hot
+from .context import Running, TextOptions, Training, body_of, run_hot
 from .media import MODEL_FILE
 from .schemas import TABLES_IN, TABLES_OUT, Problem
 from .schemas import request as takes
@@ -44,14 +46,17 @@ class ModelSummary(BaseModel):
 
 class JobState(BaseModel):
     id: str
-    status: Literal["queued", "running", "done", "failed"]
+    name: str = Field(description="The model's.")
+    status: Literal["queued", "running", "done", "failed", "cancelled"]
+    stage: str
+    progress: float = Field(description="From 0 to 1.")
     model: Card | None
     error: Problem | None
 
 
 def _describe(job: Job) -> dict[str, Any]:
     error = job.error and problems.document(status_of(job.error), str(job.error))
-    return {"id": job.id, "status": job.status, "model": job.model, "error": error}
+    return {name: getattr(job, name) for name in JobState.model_fields} | {"error": error}
 
 
 @router.post(
@@ -74,12 +79,29 @@ async def train(
     body = await body_of(request, engine, table=True)
     job = await jobs.start(name, options, body.data, body.table_format())
     del body
+    return await job_answer(name, job, prefer)
+
+
+async def job_answer(name: str, job: Job, prefer: str) -> Response:
+    """The new model's card, or the job if the client prefers not to wait."""
     if "respond-async" in prefer.lower():
         return JSONResponse(
             _describe(job), 202, {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
         )
     card = await job.result()
     return JSONResponse(card, 201, {"Location": f"/v1/models/{name}@{card['version']}"})
+
+
+@router.get("/jobs", response_model=list[JobState])
+async def list_jobs(jobs: Training) -> Response:
+    """The trainings since the service started, oldest first."""
+    return JSONResponse([_describe(job) for job in jobs.all()])
+
+
+@router.delete("/jobs/{id}", response_model=JobState)
+async def cancel_job(id: str, jobs: Training) -> Response:
+    """Cancel a training. Refused with 409 once it has ended."""
+    return JSONResponse(_describe(await jobs.cancel(id)))
 
 
 @router.get("/jobs/{id}", response_model=JobState)
@@ -110,10 +132,33 @@ async def get_model(name: Reference, request: Request, engine: Running) -> Respo
     return JSONResponse(version.describe())
 
 
+@router.get("/models/{name}/report", response_class=HTMLResponse)
+async def get_report(name: Reference, engine: Running) -> Response:
+    """A model's report: one page that works offline."""
+    version = engine.model_version(name)
+
+    def page() -> str:
+        from ..report.page import report
+
+        return report(load_model(version.file), version.reference)
+
+    return HTMLResponse(await asyncio.to_thread(page))
+
+
 @router.put("/models/{name}", status_code=201, response_model=Card, openapi_extra=takes({MODEL_FILE: schemas.BINARY}))
-async def upload_model(name: str, request: Request, engine: Running) -> Response:
-    """Store a model file as a new version."""
-    version = await engine.add_model(name, (await body_of(request, engine)).data.tobytes())
+async def upload_model(
+    name: str,
+    request: Request,
+    engine: Running,
+    features: Annotated[list[str], Query(default_factory=list, description="ONNX: its input columns, in order.")],
+    positive: Annotated[str | None, Query(description="ONNX: the class whose probability is the score.")] = None,
+) -> Response:
+    """Store a model file, or an ONNX file, as a new version."""
+    check_name(name)
+    data = (await body_of(request, engine, engine.settings.max_model_bytes)).data.tobytes()
+    version = await engine.add_model(
+        name, await asyncio.to_thread(lambda: imported(data, features, positive).to_bytes())
+    )
     return JSONResponse(version.describe(), 201, {"Location": f"/v1/models/{version.reference}"})
 
 
@@ -131,6 +176,6 @@ async def delete_model(
     responses={200: {"content": TABLES_OUT}},
     openapi_extra=takes(TABLES_IN),
 )
-async def score(name: Reference, request: Request, engine: Running) -> Response:
+async def score(name: Reference, request: Request, engine: Running, dialect: TextOptions) -> Response:
     """A row of outputs for each event, in the format that `Accept` names or else the body's. Nothing is stored."""
-    return await run_hot(hot.post_score, name, request, engine)
+    return await run_hot(hot.post_score, name, request, engine, dialect)

@@ -126,10 +126,4 @@ def _save(data: bytes, file: Path) -> dict[str, Any]:
     model = Model.from_bytes(data)
     with replacing(file) as sink:
         sink.write(data)
-    features = model.features
-    # An uploaded card may say anything; what others rely on comes from the model itself.
-    return dict(model.card) | {
-        "kind": model.scorer.kind,
-        "features": features.names,
-        "formulas": list(features.formulas),
-    }
+    return dict(model.card)

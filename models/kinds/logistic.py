@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..events.jit import Array, address_of, inline, kernel, peek, poke
-from ..events.simd import LANES, multiply_add
-from ..events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
-from .features import Features
-from .scorer import Band
+from ...events.jit import Array, address_of, inline, kernel, peek, poke
+from ...events.simd import LANES, multiply_add
+from ...events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
+from ..features import Features
+from ..scorer import Band
+from .blockwise import floats
 from .screen import can_screen, screen_for, survivors
 
 #: Events a pass; their sums stay in cache.
@@ -19,21 +20,19 @@ _ABSURD = 1e30
 
 
 class Logistic:
-    kind = "logistic"
+    kind, fields = "logistic", ()
 
-    def __init__(self, features: Features, weights: Array, intercepts: Array) -> None:
-        """`weights` apply to the scaled features; two classes have one row of them."""
-        self._features, self.weights, self.intercepts = features, weights, intercepts
+    def __init__(self, features: Features, weights: Array, intercepts: Array, squash: bool = True) -> None:
+        """`weights` apply to the scaled features; two classes have one row. Without `squash` it gives the logit."""
+        self._features, self.weights, self.intercepts, self._squash = features, weights, intercepts, squash
         self._unscaled = np.ascontiguousarray(weights * features.scale)
         self._prepared: dict[Band, tuple[Array, Array, Array, Array, float, float, Array]] = {}
 
     @classmethod
     def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Logistic":
-        weights, intercepts = arrays["weights"].astype(np.float64), arrays["intercepts"].astype(np.float64)
         outputs = 1 if classes == 2 else classes
-        if weights.shape != (outputs, len(features.names)) or intercepts.shape != (outputs,):
-            raise ValueError("its weights do not match its features and classes")
-        return cls(features, weights, intercepts)
+        weights = floats(arrays, "weights", outputs, len(features.names))
+        return cls(features, weights, floats(arrays, "intercepts", outputs))
 
     def arrays(self) -> dict[str, Array]:
         return {"weights": self.weights, "intercepts": self.intercepts}
@@ -54,7 +53,7 @@ class Logistic:
 
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         scratch = np.empty((len(self.weights) + 3, min(len(out), _BLOCK) + LANES))
-        _score(slots, rows, start, *self._prepared[band], scratch, out)
+        _score(slots, rows, start, *self._prepared[band], self._squash, scratch, out)
 
 
 def _logit_band(band: Band) -> tuple[float, float]:
@@ -140,6 +139,7 @@ def _score(
     low: float,
     high: float,
     screen: Array,
+    squash: bool,
     scratch: Array,
     out: Array,
 ) -> None:
@@ -163,6 +163,8 @@ def _score(
             z, row = scratch[0, i], listed[i] - start - first if len(listed) > len(rows) else i
             if not abs(z) < _ABSURD:
                 block[row, 0] = np.nan
+            elif not squash:
+                block[row, 0] = z
             else:
                 block[row, 0] = -np.inf if z < low else np.inf if z > high else 1 / (1 + math.exp(-z))
 

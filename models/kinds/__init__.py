@@ -1,0 +1,1 @@
+"""The kinds of model, each as plain arrays and the code that scores with them."""

@@ -1,0 +1,53 @@
+"""A scorer with what comes before it, on slots: the part of a model that knows nothing of tables."""
+
+from typing import Any
+
+import numpy as np
+
+from ..events.jit import Array
+from ..events.slots import EVERY_ROW
+from .algebra import block_size
+from .basis import Basis
+from .features import Features, slots_over
+from .scorer import Band, Scorer
+
+
+class Pipeline:
+    def __init__(self, features: Features, basis: Basis | None, scorer: Scorer) -> None:
+        """Without a basis, the scorer reads `features` itself, straight from the slots."""
+        self.features, self.basis, self.scorer = features, basis, scorer
+        # A search needs many events at once far more than it needs them in cache.
+        self._block = block_size(1 if basis is None or scorer.kind.startswith("knn") else basis.width)
+
+    def arrays(self) -> dict[str, Array]:
+        own = {"centre": self.features.centre, "residue": self.features.residue, "scale": self.features.scale}
+        return own | (self.basis.arrays() if self.basis else {}) | self.scorer.arrays()
+
+    def prepare(self, band: Band) -> float:
+        return self.scorer.prepare(band) + (self.basis.cost if self.basis else 0)
+
+    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+        """As `Scorer.shares`."""
+        if self.basis is None:
+            return self.scorer.shares(slots, rows, start, band, out)
+        for first in range(0, len(out), self._block):
+            part = out[first : first + self._block]
+            block = self.basis.apply(self.features.centred(slots, rows, start + first, len(part)))
+            self.scorer.shares(slots_over(block), EVERY_ROW, 0, band, part)
+
+    def values(self, slots: Array, rows: Array, count: int) -> Array:
+        """A block of the centred inputs, with NaN for each gap."""
+        block = self.features.centred(slots, rows, 0, count)
+        return self.basis.mark(block) if self.basis else block
+
+    def explain(self, values: Array) -> dict[str, Any]:
+        return self.scorer.explain((self.basis.apply(values) if self.basis else values)[:, 0])
+
+    @np.errstate(over="ignore")
+    def sizes(self, values: Array) -> Array:
+        """How far out each input is, with NaN for a gap that it cannot fill."""
+        sizes: Array = np.abs(values * self.features.scale[:, None])
+        if self.basis:
+            filled = self.basis.steps.gaps.astype(int)
+            sizes[filled] = np.fmax(sizes[filled], 0)
+        return sizes

@@ -1,0 +1,117 @@
+"""Which columns are features, and of what sort."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...events.arrays import is_text, plain, plain_type, strings
+from ...events.columns import named_like_an_id, numeric_type
+from ...events.errors import Invalid, TooLarge, listing, no_such
+from ...events.expressions import syntax
+from ...events.layout import Layout
+from ...events.numerals import ABSENT, refuse_stray_text
+from ..inputs import MAX_INPUTS, Reads, category_texts, is_vector
+from ..options import Options
+from .labels import spellings
+
+#: A category's rarer values, and those seen once, count as one that training never saw.
+MAX_LEVELS = 64
+
+
+def column_of(table: pa.Table, name: str) -> pa.Array:
+    column = table[name]
+    return plain(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+
+
+def choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[pa.Table, Reads, dict[str, str]]:
+    """The table with text that was asked for as numbers converted, the features, and why each other column is none."""
+    roles = {
+        options.time: "the time",
+        options.group: "the group",
+        options.weight: "the weight",
+        options.label: "the label",
+    }
+    for name in filter(None, [*roles, *options.exclude, *options.categorical]):
+        layout.position(name)
+    formulas = [name for name in dict.fromkeys(options.features) if name not in layout.positions]
+    for name in formulas:
+        try:
+            syntax.parse(name)
+        except Invalid as error:
+            raise Invalid(f"{no_such('column', name, layout.names)} As an expression: {error}") from None
+    if options.label in options.features:
+        raise Invalid(f'the label "{options.label}" cannot also be a feature')
+    left_out, vectors, categories = {}, {}, {}
+    for position, name in enumerate(layout.names):
+        kind, asked = plain_type(layout.types[position]), name in options.features or name in options.categorical
+        if reason := (None if asked and name != options.label else roles.get(name)) or _unwanted(name, kind, options):
+            left_out[name] = reason
+        elif is_text(kind) and name not in options.categorical and (numbers := _as_numbers(table, name, asked)):
+            table = table.set_column(position, name, numbers)
+        elif is_text(kind) or name in options.categorical:
+            categories[name], covered = _levels(name, column_of(table, name))
+            if not categories[name] or (not asked and (covered < 0.5 or len(categories[name]) == covered)):
+                del categories[name]
+                left_out[name] = "has one value" if covered == 1 else "has too many different values, like an id"
+        elif is_vector(kind) and (size := _length(column_of(table, name))):
+            vectors[name] = size
+        elif numeric_type(kind) is None or (not asked and (pa.types.is_temporal(kind) or pa.types.is_null(kind))):
+            left_out[name] = "holds lists of differing lengths" if is_vector(kind) else f"holds {kind}"
+        if asked and name in left_out and name not in options.exclude:
+            raise Invalid(f'column "{name}" cannot be a feature: it {left_out[name].replace("the ", "is the ")}')
+    names = [name for name in dict.fromkeys([*options.features, *layout.names]) if name not in left_out]
+    if not names:
+        raise Invalid(f"no column is left to learn from among {listing(layout.names)}")
+    if (count := len(names) + sum(vectors.values()) - len(vectors)) > MAX_INPUTS:
+        raise TooLarge(f"there are {count:,} inputs; the limit is {MAX_INPUTS:,}. Choose some with `features`")
+    return table, Reads(features=names, formulas=formulas, vectors=vectors, categories=categories), left_out
+
+
+def _unwanted(name: str, kind: pa.DataType, options: Options) -> str | None:
+    if name in options.exclude:
+        return "excluded"
+    if name in options.features or name in options.categorical:
+        return None
+    if options.features:
+        return "not itself among the features asked for"
+    if name.startswith("sieve_"):
+        return "written by a trigger"
+    if named_like_an_id(name) and not pa.types.is_floating(kind):
+        return "named like an id"
+    return "a data frame's index" if name in ("", "Unnamed: 0", "__index_level_0__") else None
+
+
+def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:
+    """Text that is all numerals, which must not pass for categories. Nor must numbers with a bad cell among them."""
+    cells = pc.utf8_trim_whitespace(column_of(table, name))
+    refuse_stray_text(name, cells)
+    try:
+        numbers = pc.if_else(
+            pc.is_in(cells, strings(ABSENT).cast(cells.type)), pa.nulls(len(cells), cells.type), cells
+        ).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if numbers.null_count < len(numbers) and not asked:
+        raise Invalid(
+            f'column "{name}" holds numerals as text, such as {cells.filter(numbers.is_valid())[0].as_py()!r:.40}; '
+            "name it in `features` to read it as numbers, in `categorical` to read it as categories, or in `exclude`"
+        )
+    return numbers if numbers.null_count < len(numbers) else None
+
+
+def _levels(name: str, column: pa.Array) -> tuple[list[str], float]:
+    """The commonest values, and the share of events that have one of them."""
+    try:
+        numbers, texts = spellings(category_texts(column))
+    except pa.ArrowException:
+        raise Invalid(f'column "{name}" holds {column.type}, which cannot be categories') from None
+    counts = np.bincount(numbers)
+    common = sorted(np.flatnonzero(counts > 1), key=lambda number: (-counts[number], texts[number]))[:MAX_LEVELS]
+    gaps = [""] if "" in texts else []
+    return list(dict.fromkeys([*(texts[number] for number in common), *gaps])), counts[common].sum() / len(column)
+
+
+def _length(lists: pa.Array) -> int | None:
+    """The length that all lists share."""
+    sizes = pc.list_value_length(lists).drop_null().unique()
+    return int(sizes[0].as_py()) if len(sizes) == 1 else None

@@ -117,10 +117,9 @@ def _named_row(rows: list[list[str]], comments: int, hints: Hints) -> int | None
     """The first row with the most names that are asked for, unless events stand above it."""
     wanted = set(map(folded, hints.wanted))
     counts = [len(wanted.intersection(map(folded, row))) for row in rows]
-    if any(counts[comments:]) or len(rows[comments - 1]) != len(rows[comments]):
-        counts[:comments] = [0] * comments
-    elif comments:
-        counts[: comments - 1] = [0] * (comments - 1)
+    # Only the last comment can be the header, as NumPy writes it, and only if no row below is.
+    may_head = comments > 0 and not any(counts[comments:]) and len(rows[comments - 1]) == len(rows[comments])
+    counts[: comments - may_head] = [0] * (comments - may_head)
     top = counts.index(max(counts))
     return top if counts[top] and _are_titles(rows[comments:top], rows[top]) else None
 

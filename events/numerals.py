@@ -12,7 +12,7 @@ from .errors import Invalid
 #: What stands for a missing number.
 ABSENT = ["", "?", "-", ".", "\\N", "#N/A", "#NA", "<NA>", "N.A.", "n.a."]
 ABSENT += [spelt for word in ("na", "n/a", "null", "none") for spelt in (word, word.upper(), word.title())]
-NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 _FRACTION = r"^\s*[-+]?\d*[{}]\d+([eE][-+]?\d+)?\s*$"
 _THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"

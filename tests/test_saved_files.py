@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's events, or a message that names the cause."""
 
 import gzip
+import json
 import subprocess
 import sys
 
@@ -216,3 +217,21 @@ def test_numbers_in_other_spellings_are_not_taken_for_categories(odd):
         refuse_stray_text("x", pa.array([odd, odd, "about 3", "NA", "", None, "?"]))
     for fine in (["mu", "e", odd], ["007", "010"], ["2024-01-02"], ["10.0.0.1"], ["NA"]):
         refuse_stray_text("x", pa.array(fine))
+
+
+@pytest.mark.parametrize(
+    ("body", "query", "header"),
+    [
+        (("\ufeffMuons\r\n" + german(CLEAN).upper().replace("\n", "\r\n")).encode(), "", "Accept: */*"),
+        (gzip.compress(german(CLEAN).encode()), "", "Accept: */*"),
+        (gzip.compress(CLEAN.encode()), "", "Content-Encoding: gzip"),
+        (gzip.compress(b'[{"PT": 1.5}, {"PT": 20.25}, {"PT": 3}]'), "", "Content-Type: application/gzip"),
+        (b"pt:x\n1,500:1\n20,250:2\n3:3", "?delimiter=:&decimal=,&header=true", "Content-Type: text/csv"),
+    ],
+)
+def test_curl_sends_such_files_as_they_are(server, program, name, body, query, header):
+    server.http.put(f"/v1/triggers/{name}", json={"paths": {"p": {"when": "2 < pt < 21"}}}).raise_for_status()
+    url = f"{server.url}/v1/triggers/{name}/events{query}"
+    command = [program("curl"), "-sS", "--noproxy", "*", "-H", header, "--data-binary", "@-", url]
+    answer = json.loads(subprocess.run(command, input=body, capture_output=True, check=True).stdout)
+    assert (answer.get("seen"), answer.get("kept")) == (3, 2), answer

@@ -2,9 +2,7 @@
 
 import json
 import re
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
@@ -38,10 +36,6 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
     if allowance:
         allowance.charge(batch.num_rows, batch.get_total_buffer_size())
     return batch
-
-
-def nesting_depth(text: "np.ndarray[Any, Any]") -> None:
-    as_objects(text.tobytes(), None)
 
 
 class _Reader:

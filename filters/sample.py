@@ -32,11 +32,14 @@ class Sample:
         cost = sum(model.cost() for model in program.models.values())
         self._size, self._needed = min(max(_WORK / max(cost, 1), _LEAST), _SIZE), program.text_hints.needed
         self._seen, self._drawn = 0, list[Drawn]()
+        #: A period is expected to see at least so many events, which spares drawing many only to thin them.
+        self._expected = 1
         self._random = random.Random(program.legend.menu)
 
     def offer(self, plan: Plan, batch: Batch) -> None:
         self._seen = seen = self._seen + batch.rows
-        if (wanted := batch.rows * self._size / seen - self._random.random()) <= 0:
+        chance = self._size / (seen if seen > self._expected else self._expected)
+        if (wanted := batch.rows * chance - self._random.random()) <= 0:
             return
         rows = np.array(sorted(self._random.sample(range(batch.rows), min(math.ceil(wanted), batch.rows))))
         weights = plan.weight.evaluate(Frame(batch), rows).data if plan.weight else None
@@ -46,12 +49,13 @@ class Sample:
             events = self._narrowed(batch.take(rows)).take(np.arange(len(rows)))
         else:
             events = batch.take(rows)
-        self._drawn.append(Drawn(events, weights, min(self._size / seen, 1)))
+        self._drawn.append(Drawn(events, weights, min(chance, 1)))
 
     def _narrowed(self, batch: Batch) -> Batch:
         return Batch.of(batch.arrow.select([i for i, name in enumerate(batch.layout.names) if name in self._needed]))
 
     def close_period(self) -> tuple[list[Drawn], float]:
         """What was drawn, and the chance that each event of the period is to have."""
-        drawn, seen, self._drawn, self._seen = self._drawn, self._seen, [], 0
-        return drawn, min(self._size / max(seen, 1), 1)
+        drawn, chance = self._drawn, min(self._size / max(self._seen, self._expected), 1)
+        self._drawn, self._seen, self._expected = [], 0, self._seen // 4 + 1
+        return drawn, chance

@@ -9,17 +9,59 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 from conftest import ROOT
 from naive import blobs, table_of
+from running import COMMAND, Server
 
 import eventsieve as es
 
 
-def test_compose_publishes_on_loopback_and_keeps_the_data(program):
-    config = json.loads(subprocess.check_output([program("docker-compose"), "config", "--format", "json"], cwd=ROOT))
-    service = config["services"]["eventsieve"]
-    assert [(port["host_ip"], port["target"]) for port in service["ports"]] == [("127.0.0.1", 8000)]
-    assert [volume["target"] for volume in service["volumes"]] == ["/data"]
+@pytest.fixture
+def services(program):
+    def read(*options):
+        command = [program("docker-compose"), *options, "config", "--format", "json"]
+        return json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+
+    return read
+
+
+def test_compose_publishes_on_loopback_and_its_parts_find_each_other(services):
+    parts = services()
+    ports = {name: [(port["host_ip"], port["target"]) for port in part["ports"]] for name, part in parts.items()}
+    assert ports == {
+        name: [("127.0.0.1", port)] for name, port in [("eventsieve", 8000), ("prometheus", 9090), ("grafana", 3000)]
+    }
+    mounts = {name: {mount["target"]: mount["source"] for mount in part["volumes"]} for name, part in parts.items()}
+    assert mounts["eventsieve"]["/data"] == "data"
+
+    (job,) = yaml.safe_load(Path(mounts["prometheus"]["/etc/prometheus"], "prometheus.yml").read_text())[
+        "scrape_configs"
+    ]
+    token = Path(parts["eventsieve"]["environment"]["EVENTSIEVE_READ_TOKEN_FILE"])
+    assert (job["static_configs"], job["authorization"]) == (
+        [{"targets": ["eventsieve:8000"]}],
+        {"credentials_file": str(token)},
+    )
+    assert mounts["prometheus"][str(token.parent)] == mounts["eventsieve"][str(token.parent)] != "data"
+    assert str(token.parent) in (ROOT / "Dockerfile").read_text()  # A new volume takes its owner from the image.
+
+    sources = Path(mounts["grafana"]["/etc/grafana/provisioning/datasources"], "prometheus.yml")
+    assert yaml.safe_load(sources.read_text())["datasources"][0]["url"] == "http://prometheus:9090"
+    home = Path(parts["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
+    assert Path(mounts["grafana"][str(home.parent)], home.name).exists()
+
+
+def test_the_demo_feed_of_compose_finds_the_token_and_sends_labels(services, tmp_path):
+    feed = services("--profile", "demo")["demo"]
+    assert "ports" not in feed
+    (tmp_path / "token").write_text("secret\n")
+    with Server(tmp_path / "data", "--token", "secret") as server, es.Client(server.url, "secret") as client:
+        script = feed["command"][0].replace("$$", "$").replace("/data", str(tmp_path))
+        script = script.replace("http://eventsieve:8000", server.url).replace("exec eventsieve", f"exec {COMMAND}")
+        shown = subprocess.check_output([*feed["entrypoint"], f"{script} --seconds 1"], text=True)
+        assert f"The dashboard is at {server.url}/" in shown
+        assert client.efficiency("demo")["labelled"] == client.rates("demo")["kept"] > 0
 
 
 @pytest.mark.soak

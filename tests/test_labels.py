@@ -181,16 +181,18 @@ def simulated(random, signals, efficiency, prescale, labelled):
     ("signals", "efficiency", "prescale"),
     [(200, 0.8, 1), (2000, 0.9, 10), (1000, 0.5, 10_000), (10_000, 0.1, 10_000), (100_000, 0.02, 10_000)],
 )
-def test_efficiency_intervals_cover(signals, efficiency, prescale, labelled):
+@pytest.mark.parametrize("streams", [300, pytest.param(10_000, marks=pytest.mark.soak)])
+def test_efficiency_intervals_cover(signals, efficiency, prescale, labelled, streams):
     menu = load_menu({"paths": {"high": {"when": "x > 2"}, "zero_bias": {"prescale": prescale}}})
     groups = [Group("", paths) for paths in [("high",), ("high", "zero_bias"), ("zero_bias",)]]
     random, covered, widths = np.random.default_rng(signals), [], []
-    for _ in range(300):
+    for _ in range(streams):
         rows, realised = simulated(random, signals, efficiency, prescale, labelled)
         if interval := Estimate(rows, groups, menu, 1).of({"high"})["efficiency_interval"]:
             covered.append([interval[0] <= truth <= interval[1] for truth in (efficiency, realised)])
             widths.append(interval[1] - interval[0])
-    assert np.sum(np.logical_not(covered), 0).max() <= 0.05 * 300
+    # Intervals that cover exactly 95% of the time would fail this once in a hundred.
+    assert np.sum(np.logical_not(covered), 0).max() <= stats.binom.ppf(0.99, len(covered), 0.05)
     assert len(covered) > 10
     assert np.median(widths) < 0.2 or signals < 100 * prescale or labelled != (1, 1, 1)
 

@@ -110,6 +110,10 @@ def test_the_history_adds_up_to_the_totals(server, name):
     assert "1,000" in shown
     threshold = server.client.thresholds(name)[-1]["thresholds"]["best"]
     assert f"{threshold:.4g}" in cli("thresholds", name, "--url", server.url).stdout
+    before = server.client.thresholds(name)
+    server.client.activate(name, {"paths": {"best": {}}})
+    server.client.send(name, events(10))
+    assert server.client.thresholds(name) == before
 
 
 def test_history_takes_bounded_space_and_windows_stay_exact(tmp_path):

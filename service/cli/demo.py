@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from rich.console import Group
@@ -33,13 +34,14 @@ paths:
   high_mass:
     when: delta_eta < 1.3 and jet1_btag > 0
     rank: dijet_mass
-    keep: 200/s
+    keep: 100/s
   missing_et:
     when: missing_et > 60 and jet1_pt > 100
     prescale: 10
   zero_bias:
-    prescale: 10000
+    prescale: 2000
 """
+_MODELS: dict[str, dict[str, Any]] = {"logistic": {"degree": 1, "C": 1}, "knn": {"k": 15}}
 _BATCH = 50_000
 #: The truth of kept events comes back as labels this often, in seconds, until so many have been kept.
 _LABEL_EVERY, _MOST_LABELS = 5, 1_000_000
@@ -53,9 +55,9 @@ def run(
     service = contextlib.nullcontext(url) if url else _service(port, data, token)
     with contextlib.suppress(KeyboardInterrupt), service as url, Client(url, token) as client:
         sample = simulator.events(60_000, signal_share=0.15)
-        for kind in ("logistic", "knn"):
+        for kind, options in _MODELS.items():
             with display.status.status(f"Training the {kind} model"):
-                card = client.train(f"demo-{kind}", sample, kind=kind, label=LABEL, cv=3)
+                card = client.train(f"demo-{kind}", sample, kind=kind, label=LABEL, scale="standard", cv=3, **options)
             say(f"Trained {card['name']} on {card['events']:,} events: ROC AUC {card['validation']['roc_auc']:.4f}")
         client.activate(TRIGGER, MENU)
         say(f"\n{MENU}\nStreaming to {url}/v1/triggers/{TRIGGER}/events" + "; Ctrl-C stops" * (seconds is None))

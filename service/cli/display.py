@@ -14,6 +14,7 @@ from ...events import sources
 from ...filters.counts import PATH_NAMES
 
 out = Console(markup=False, highlight=False, emoji=False)
+out.width = out.width if out.is_terminal else 400  # A file or a pipe has no edge to wrap at.
 status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -48,7 +49,7 @@ def number(value: float | None) -> str:
 def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
     columns = (*PATH_NAMES[:3], "shared", *PATH_NAMES[3:], "threshold")
     counts = [name for name in columns if any(row.get(name) is not None for row in rates["paths"].values())]
-    numbers = (Column(heading, justify="right", no_wrap=True) for heading in (*counts, "kept/s"))
+    numbers = (Column(heading, justify="right", overflow="fold") for heading in (*counts, "kept/s"))
     table = Table(Column("path", overflow="fold"), *numbers, min_width=72, box=SIMPLE_HEAD, collapse_padding=True)
     table.title = (
         f"{name}, over {rates['seconds']:,.0f} s: {rates['seen_hz']:,.1f}/s in, {rates['kept_hz']:,.1f}/s kept"

@@ -37,7 +37,10 @@ def show(fetch: Callable[[], Any], render: Callable[[Any], RenderableType], as_j
 
 
 def _table(title: str | None, left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    columns = [*(Column(name, overflow="fold") for name in left), *(Column(name, justify="right") for name in right)]
+    columns = [
+        *(Column(name, overflow="fold") for name in left),
+        *(Column(name, justify="right", overflow="fold") for name in right),
+    ]
     table = Table(*columns, title=title, box=SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)

@@ -69,6 +69,7 @@ async function load(trigger) {
   const seldom = slow.key === key && Date.now() < slow.due ? slow : all({
     key, due: Date.now() + SELDOM,
     drift: json(`${at}/drift`), efficiency: json(`${at}/efficiency`), menus: json(`${at}/history`), models: json("models"),
+    cards: Promise.all([...new Set(Object.values(trigger.models ?? {}))].map((reference) => json(`models/${reference}`))),
   });
   const answers = await Promise.all([fast, seldom]);
   slow = answers[1];
@@ -86,7 +87,7 @@ function draw(data) {
   drawStages(data.rates);
   drawEvents("kept", data.kept, opener(false));
   drawEvents("errors", data.errors, opener(true));
-  drawModels(data.models, data.trigger, report);
+  drawModels(data, report);
   drawMenus(data.menus);
 }
 
@@ -94,6 +95,7 @@ async function refresh() {
   const mine = ++turn;
   clearTimeout(timer);
   if (document.hidden) return;
+  let pause = EVERY;
   try {
     const triggers = await json("triggers");
     const trigger = triggers.find(({ name }) => name === choice.get("trigger")) ?? triggers[0];
@@ -105,6 +107,7 @@ async function refresh() {
       byId("trigger").value = trigger.name;
       document.title = `${trigger.name} · eventsieve`;
       draw(data);
+      pause *= Math.ceil(Object.keys(trigger.paths).length / 100); // The service works on each path for each answer.
     }
   } catch (error) {
     if (mine !== turn) return;
@@ -117,7 +120,7 @@ async function refresh() {
     state(null, error.status ? error.message : "no answer; retrying", "bad");
     if (!error.status) console.warn(error);
   }
-  timer = setTimeout(refresh, EVERY);
+  timer = setTimeout(refresh, pause);
 }
 
 for (const id of ["trigger", "window"]) {

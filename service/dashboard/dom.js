@@ -47,13 +47,14 @@ const format = (options) => {
 };
 export const whole = format({ maximumFractionDigits: 0 });
 export const exact = format({ maximumSignificantDigits: 5 });
-export const percent = format({ style: "percent", maximumSignificantDigits: 3 });
+const [fine, rough] = [3, 2].map((digits) => format({ style: "percent", maximumSignificantDigits: digits }));
+export const percent = (share) => (share < 0.1 ? rough : fine)(share);
 const digits = format({ maximumSignificantDigits: 3 });
 
 export function short(value, unit = "") {
   const power = Math.min(Math.max(Math.floor(Math.log10(Math.abs(value) * 1.0005 || 1) / 3), 0), 5);
   const suffix = ["", "k", "M", "G", "T", "P"][power] + unit;
-  return value == null ? "–" : digits(value / 1000 ** power) + (unit && " ") + suffix;
+  return value == null ? "–" : digits(value / 1000 ** power) + (unit && "\u00a0") + suffix;
 }
 
 export function duration(seconds) {

@@ -26,14 +26,17 @@ export function pathsOf({ rates, trigger, drift, efficiency }) {
 export function drawSummary({ rates, trigger, drift, efficiency }) {
   const tile = (id, title, value, note, tone = "") =>
     el("div", { id, class: `card tile ${tone}` }, el("h2", {}, title), el("strong", {}, value), small(note));
-  const caught = efficiency.efficiency != null ? `95% interval ${between(efficiency.efficiency_interval)}`
-    : efficiency.labelled ? "not known; see Paths" : "needs labels";
+  // While the interval is wide, the estimate alone would promise too much.
+  const { efficiency: estimate, efficiency_interval: ends } = efficiency;
+  const caught = estimate == null ? ["–", efficiency.labelled ? "not known; see Paths" : "needs labels"]
+    : ends[1] - ends[0] < 0.2 ? [percent(estimate), `95% interval ${between(ends)}`]
+    : [`${Math.floor(100 * ends[0])}–${Math.ceil(100 * ends[1])}%`, `95% interval; estimate ${percent(estimate)}`];
   show("tiles",
     tile("seen-tile", "Input", short(rates.seen_hz, "Hz"), `${whole(rates.seen)} events, ${short(rates.seen_bytes, "B")}`),
     tile("kept-tile", "Kept", short(rates.kept_hz, "Hz"), `${whole(rates.kept)} events, ${short(rates.kept_bytes, "B")}`),
     tile("reduction-tile", "Reduction", rates.reduction ? `${short(rates.reduction)} : 1` : "–",
       rates.byte_reduction ? `${short(rates.byte_reduction)} : 1 in bytes` : "nothing kept"),
-    tile("efficiency-tile", "Signal kept", percent(efficiency.efficiency), caught),
+    tile("efficiency-tile", "Signal kept", ...caught),
     tile("errors-tile", "Errors", short(rates.errors_hz, "Hz"), `${whole(rates.errors)} events`, rates.errors ? "bad" : ""));
 
   const alert = (...children) => el("p", { class: "alert" }, children);
@@ -117,12 +120,12 @@ export function drawDrift({ limit, models }) {
   const model = ([alias, own]) => [
     el("h3", {}, alias, " ", small(own.model), " ", badge(own.status, toneOf(own.status))),
     own.status === "learning" && empty("Waiting for enough events."),
-    own.status === "no profile" && empty("It was imported, so its training events are not known."),
+    own.status === "no profile" && empty("Its training events are not known, as for any imported model."),
     el("div", { class: "limited" },
       Object.entries(own.features).sort((a, b) => b[1].distance - a[1].distance).slice(0, MOST_FEATURES).map(feature)),
   ];
-  const entries = Object.entries(models);
-  show("drift", entries.length ? [entries.map(model), empty(`The furthest features. Clearly past the mark, ${limit}, is drift.`)]
+  const entries = Object.entries(models), measured = entries.some(([, own]) => Object.keys(own.features).length);
+  show("drift", entries.length ? [entries.map(model), measured && empty(`The furthest features. Drift is a distance clearly past the mark, ${limit}.`)]
     : empty("Drift compares the stream with a model's training events, and this menu uses no model."));
 }
 

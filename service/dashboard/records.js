@@ -46,19 +46,26 @@ export function drawEvent(event) {
     el("h3", {}, "Values"), pairs(event.values));
 }
 
-export function drawModels(models, trigger, report) {
+export function drawModels({ models, cards, trigger }, report) {
   const used = Object.entries(trigger.models ?? {});
   const link = (reference) => el("a", { href: report.address(reference), target: "_blank", onclick: report.open(reference) }, reference);
-  const inMenu = (model) => used.filter(([, reference]) => reference.startsWith(`${model.name}@`))
-    .map(([alias, reference]) => el("div", {}, `${alias}: `, link(reference)));
-  show("models", !models.length ? empty("None yet. Train one with ", code("eventsieve train FILE --label COLUMN --name NAME")) : [
-    table(models, [
-      ["Newest", (model) => link(`${model.name}@${model.version}`), { class: "lead" }],
-      ["Kind", (model) => model.kind],
-      ["In this menu", (model) => (inMenu(model).length ? inMenu(model) : "–")],
-    ]),
-    empty("Each name leads to that version's report."),
-  ]);
+  const active = (card) => {
+    const reference = `${card.name}@${card.version}`, aliases = used.filter(([, own]) => own === reference).map(([alias]) => alias);
+    const auc = card.validation?.roc_auc;
+    return [
+      el("h3", {}, `${aliases.join(", ")}: `, link(reference)),
+      el("div", {}, `${card.kind}, ${card.features.length} features`, auc != null && `, ROC AUC ${exact(auc)}`),
+      [card.warnings ?? []].flat().map((warning) => el("p", { class: "alert" }, warning)),
+    ];
+  };
+  const others = models.filter(({ name, version }) => !used.some(([, own]) => own === `${name}@${version}`));
+  show("models", !models.length && !cards.length
+    ? empty("None yet. Train one with ", code("eventsieve train FILE --label COLUMN --name NAME")) : [
+      cards.map(active),
+      others.length > 0 && el("h3", {}, "Not in this menu"),
+      others.map(({ name, version, kind }) => el("div", {}, link(`${name}@${version}`), " ", small(kind))),
+      empty("Each name leads to that version's report."),
+    ]);
 }
 
 export function drawMenus(history) {

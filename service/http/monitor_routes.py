@@ -7,6 +7,7 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from ...events.dialect import Dialect
 from ...events.errors import Invalid, no_such
 from ...events.output import dump_json
 from ...filters.keys import label_hints
@@ -17,7 +18,7 @@ from ..store.chunks import ERRORS, KEPT, MAX_SEQ
 from . import monitor_schemas as answers
 from . import schemas
 from .context import Running, TextOptions, Watching, Window, body_of
-from .model_routes import Card, JobState
+from .model_routes import Card, JobState, job_answer
 
 router = APIRouter(tags=["monitoring"])
 
@@ -100,14 +101,15 @@ async def retrain(
 
     Training options in the query replace those of the model's card.
     """
-    query, known = request.query_params, Options.model_fields.keys() - {"weight"}
+    query, known = request.query_params, Options.model_fields.keys() - {"weight", *Dialect.model_fields}
     if strange := sorted(query.keys() - known - {"model"}):
         raise Invalid(no_such("option", strange[0], sorted(known)))
     given = {
         key: query.getlist(key) if isinstance(Options.model_fields[key].default, list) else query[key]
         for key in known & query.keys()
     }
-    return JSONResponse(await (await monitor.truth.retrain(name, model, given))[1].result(), 201)
+    job = await monitor.truth.retrain(name, model, given)
+    return await job_answer(job.name, job, prefer)
 
 
 @router.get("/v1/triggers/{name}/drift", response_model=answers.Drift)

@@ -41,7 +41,7 @@ class Drift:
         drawn, chance = trigger.sample.close_period() if trigger.sample else ([], 1.0)
         batches, weights = self._thinned(drawn, chance)
         for digest, model in {model.digest: model for model in models.values()}.items():
-            if getattr(model, "profile", None) and batches:
+            if model.profile and batches:
                 periods = self._periods[digest]
                 periods.append(_count(model, batches, (weights if model.card.get("weight") else 1) / chance))
                 while sum(period.events for period in periods) - periods[0].events >= _EVENTS:
@@ -63,16 +63,16 @@ class Drift:
 
 
 def _count(model: Model, batches: list[Batch], weights: Array | float) -> _Period:
-    assert getattr(model, "profile", None)
-    bins = np.concatenate([model.bins(batch, np.arange(batch.rows)) for batch in batches], 1)  # type: ignore
+    assert model.profile
+    bins = np.concatenate([model.bins(batch, np.arange(batch.rows)) for batch in batches], 1)
     each = np.broadcast_to(weights, bins.shape[1])
-    masses = np.array([np.bincount(row, each, getattr(model, "profile", None).shares.shape[2]) for row in bins])  # type: ignore
+    masses = np.array([np.bincount(row, each, model.profile.shares.shape[2]) for row in bins])
     return _Period(masses, len(each), float(each @ each))
 
 
 def _compare(model: Model, periods: list[_Period]) -> dict[str, Any]:
     events, squares = sum(period.events for period in periods), sum(period.squares for period in periods)
-    if not (profile := getattr(model, "profile", None)) or events < _LEAST or not squares:
+    if not (profile := model.profile) or events < _LEAST or not squares:
         return {"status": "learning" if profile else "no profile", "events": events, "mix": {}, "features": {}}
     masses = np.sum([period.masses for period in periods], 0)
     total = masses[0].sum()

@@ -1,6 +1,8 @@
 """An index of a trigger's kept events, for labels to be joined to. It is built from the store when first needed."""
 
 import asyncio
+import contextlib
+import errno
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
@@ -17,6 +19,7 @@ from ...filters.keys import id_keys
 from ...filters.legend import DEPTH, MENU, SEQ, TIME, WEIGHT
 from ...filters.menu import Menu, load_menu
 from ..engine import Engine
+from ..errors import DiskFull, Unavailable
 from ..store.chunks import KEPT
 
 #: `blind` is the weight in the zero-bias sample, or 0. `label` counts from 1; `random` says how it was chosen for one.
@@ -51,17 +54,18 @@ async def pages(engine: Engine, name: str, after: int, end: int) -> AsyncIterato
 
 
 class Index:
-    """A row for each event, in order. The rows lie in a nameless file, so that they need not fit in memory."""
+    """A row for each event, in order. The rows lie in a nameless file, which the system pages in and out."""
 
     def __init__(self, engine: Engine, name: str, ids: list[str]) -> None:
         self._engine, self._name, self.ids = engine, name, ids
-        self._file = tempfile.TemporaryFile(dir=engine.database.folder, buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=engine.database.folder)  # noqa: SIM115
         self.rows: Array = np.empty(0, ROW)
         self.groups: dict[Group, int] = {}
         self.menus: dict[str, Menu] = {}
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # It may still hold what a full disk refused.
+            self._file.close()
 
     async def catch_up(self) -> None:
         after = int(self.rows["seq"][-1]) if len(self.rows) else 0
@@ -76,8 +80,14 @@ class Index:
         wanted |= {"sieve_paths", "sieve_path_weights"}
         batches = page.select([name for name in page.column_names if name in wanted]).to_batches()
         rows = np.concatenate([self._rows_of(batch) for batch in batches if batch.num_rows])
-        self._file.seek(self.rows.nbytes)
-        rows.tofile(self._file)
+        try:
+            self._file.seek(self.rows.nbytes)
+            self._file.write(rows.tobytes())
+            self._file.flush()
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise DiskFull from None
+            raise Unavailable(f"cannot write to the data folder ({error.strerror}); retry later") from None
         self.rows = np.asarray(np.memmap(self._file, ROW, "r+", shape=len(self.rows) + len(rows)))
 
     def _rows_of(self, events: pa.RecordBatch) -> Array:

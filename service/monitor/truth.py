@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from datetime import UTC, datetime
@@ -19,7 +20,7 @@ from ...events.jit import Array
 from ...events.output import encode
 from ...events.tables import table_of
 from ...filters.legend import SEQ, WEIGHT
-from ...models.options import Options
+from ...models.options import TAKEN_BY, Options
 from ..engine import Engine, Station
 from ..errors import Conflict, NotFound
 from ..jobs import Job, Jobs
@@ -30,6 +31,8 @@ from .kept import pages
 from .labels import Label, Labels
 
 _NO_LABELS = "no kept event has a label yet"
+#: Figures are from the newest so many kept events, which bounds their memory.
+_MOST_EVENTS = 4_000_000
 
 
 class Truth:
@@ -87,7 +90,7 @@ class Truth:
                     self.latest[name] = figures
         return figures[0] | {"kept_since": station.ledger.seqs[KEPT] - figures[1] if figures[1] else 0}
 
-    async def retrain(self, name: str, model: str | None, given: dict[str, Any]) -> tuple[str, Job]:
+    async def retrain(self, name: str, model: str | None, given: dict[str, Any]) -> Job:
         """Train the next version of a model like its last, on the labelled events. No menu changes."""
         station = self._engine.station(name)
         aliases = station.active().menu.models
@@ -105,7 +108,7 @@ class Truth:
             rows, weights, classes = rows[weights > 0], weights[weights > 0], list(own.codes)
         table = await self._training_set(name, rows, weights, classes, str(options.label))
         body = np.frombuffer(await asyncio.to_thread(encode, table, Format.ARROW_STREAM), np.uint8)
-        return version.name, await self._jobs.start(version.name, options, body, Format.ARROW_STREAM)
+        return await self._jobs.start(version.name, options, body, Format.ARROW_STREAM)
 
     async def _training_set(self, name: str, rows: Array, weights: Array, classes: list[Label], label: str) -> pa.Table:
         seqs, batches, size = rows["seq"].copy(), [], 0
@@ -136,16 +139,17 @@ def _signal(station: Station, classes: Iterable[Label], stated: str | None) -> L
 
 def _options(card: dict[str, Any], given: dict[str, Any], signal: Label | None) -> Options:
     """Those of the card, as far as they apply to the kind that is wanted."""
-    same_kind = given.get("kind", card["kind"]) == card["kind"]
-    inherited = Options.model_fields.keys() - {"exclude"} if same_kind else {"features", "label"}
+    kind = given.get("kind", card["kind"])
+    inherited = Options.model_fields.keys() - {"exclude", *(() if kind == card["kind"] else TAKEN_BY)}
     options = {name: value for name, value in card.items() if name in inherited} | given
-    return Options.of(**options | {"label": options.get("label") or "label", "weight": WEIGHT, "positive": signal})
+    own = {"label": options.get("label") or "label", "weight": WEIGHT, "positive": None if kind == "linear" else signal}
+    return Options.of(**options | own)
 
 
 def _span(rows: Array, labelled: Array) -> Array:
     """The rows from the commit of the first labelled event to that of the last. Labels for later ones may yet come."""
-    times = rows["time"][labelled]
-    return np.asarray(rows[(rows["time"] >= times.min()) & (rows["time"] <= times.max())])
+    times, first, last = rows["time"], int(labelled.argmax()), len(rows) - 1 - int(labelled[::-1].argmax())
+    return rows[bisect_left(times, times[first], hi=first) : bisect_right(times, times[last], lo=last)]
 
 
 def _nothing(note: str) -> dict[str, Any]:
@@ -164,18 +168,16 @@ def _figures(
         labelled &= rows["time"] >= 1e6 * (time.time() - window)
     if labelled.any():
         menu = menu or groups[rows["group"][labelled][-1]].menu
-        rows = rows[mine := np.array([group.menu == menu for group in groups])[rows["group"]]]
-        labelled = labelled[mine]
+        labelled &= np.array([group.menu == menu for group in groups])[rows["group"]]
     if not (menu and labelled.any()):
         return _nothing(_NO_LABELS + (" in that window or menu" if window or menu else "")), 0
     try:
         signal = _signal(station, own.codes, positive or own.positive)
     except Invalid as error:  # The menu has since lost the model that told.
         return _nothing(str(error)), 0
-    rows, paths = (
-        _span(rows, labelled),
-        [n for n, path in index.menus[menu].paths.items() if path.enabled and not path.shadow],
-    )
+    rows = _span(rows, labelled)[-_MOST_EVENTS:]
+    rows = rows[np.array([group.menu == menu for group in groups])[rows["group"]]]
+    paths = [name for name, path in index.menus[menu].paths.items() if path.enabled and not path.shadow]
     estimate = Estimate(rows, groups, index.menus[menu], own.codes.get(signal, -1))
     first, last = (datetime.fromtimestamp(at / 1e6, UTC).isoformat() for at in rows["time"][[0, -1]].tolist())
     facts = {"menu": menu, "positive": signal, "first": first, "last": last, "basis": estimate.basis}

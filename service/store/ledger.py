@@ -27,7 +27,8 @@ class Ledger:
     def __init__(self, number: int, created: float) -> None:
         self.number, self.created = number, created
         self.counts, self.state = Counts(), START
-        self.thresholds: dict[str, float | None] = {}
+        #: The thresholds of the last request that moved any, and the hash of the menu at that time.
+        self._thresholds: tuple[dict[str, float | None], str] = {}, ""
         #: For each stream, the last `sieve_seq` given out.
         self.seqs = [0, 0]
         #: Counts the times that the state went back to the stored one.
@@ -39,7 +40,8 @@ class Ledger:
     def restore(self, connection: sqlite3.Connection) -> None:
         query = "SELECT second, counts, thresholds FROM counts WHERE trigger = ? ORDER BY second DESC LIMIT 1"
         if row := connection.execute(query, (self.number,)).fetchone():
-            self._second, self.counts, self.thresholds = row[0], Counts.load(row[1]), json.loads(row[2] or "{}")
+            self._second, self.counts = row[0], Counts.load(row[1])
+            self._thresholds = json.loads(row[2] or "{}"), self.counts.scheme.menu
         self.seqs = [last_seq(connection, stream_base(self.number, stream)) for stream in (KEPT, ERRORS)]
         self.restore_state(connection)
 
@@ -55,7 +57,7 @@ class Ledger:
         self._unsaved, self.epoch = [], self.epoch + 1
 
     def advance(self, state: State, changes: Changes, thresholds: dict[str, float | None]) -> None:
-        self.state, self.thresholds = state, thresholds
+        self.state, self._thresholds = state, (thresholds, self.counts.scheme.menu)
         if changes:
             self._unsaved.append(changes)
 
@@ -84,7 +86,8 @@ class Ledger:
         self._committing = 0
         # The newest row must stay the last, even if the clock steps back.
         before, self._second = self._second, max(self._second, int(now))
-        thresholds = json.dumps(self.thresholds) if self.thresholds else None
+        values, menu = self._thresholds
+        thresholds = json.dumps(values) if values and menu == counts.scheme.menu else None
         row = self.number, self._second, counts.dump(), thresholds
         statements: list[Statement] = [("INSERT OR REPLACE INTO counts VALUES (?, ?, ?, ?)", row)]
         if self.state is not self._stored:

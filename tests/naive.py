@@ -45,3 +45,12 @@ def either(left, right):
 def same(left, right):
     """Whether two tables hold the same values, with NaN equal to NaN."""
     return left.schema == right.schema and (left.equals(right) or repr(left.to_pylist()) == repr(right.to_pylist()))
+
+
+def check_any_batch(model, events):
+    """An event's outputs are the same alone, and in batches of any size."""
+    together = model.score(events)
+    for row in (0, 17, 1023, len(events) - 1):
+        assert model.score(events.slice(row, 1)) == together.slice(row, 1)
+    assert model.score(events.slice(40, 15)) == together.slice(40, 15)
+    assert model.score(pa.Table.from_batches(events.to_batches(777))) == together

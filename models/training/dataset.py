@@ -59,6 +59,10 @@ class Dataset:
     def classifying(self) -> bool:
         return self.options.kind in CLASSIFIERS
 
+    def random(self, purpose: int) -> np.random.Generator:
+        """Not the seed's plain stream, which a simulation may have drawn these very labels from."""
+        return np.random.default_rng([0x5EED, self.options.seed, purpose])
+
     @cached_property
     def fit_weights(self) -> Array:
         """Zero in place of a negative weight, balanced if that was asked for, and with a mean of 1 where not zero."""

@@ -1,5 +1,6 @@
 """The figures on a card and the curves of a report, from events that the model had not seen."""
 
+import decimal
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +23,7 @@ class Figures:
     def __init__(self, data: Dataset, scored: Scored, overlap: float) -> None:
         """`overlap` is the share of the folds' training events that are among the scored ones too."""
         self._data, self._shares, self._overlap = data, scored.shares, overlap
-        self._rows, self._labels = scored.rows, data.labels[scored.rows]
+        self.rows, self._labels = scored.rows, data.labels[scored.rows]
         self.weights = data.weights[scored.rows] * scored.factors
         self._groups = data.keys[scored.rows] if data.options.group and data.keys is not None else None
         several = data.classifying and len(data.classes) > 2
@@ -34,20 +35,20 @@ class Figures:
             self._ranked = measures.rankings(shares, self._labels, self.weights, data.positive)
 
     def validation(self) -> dict[str, Any]:
-        figures: dict[str, Any] = {"events": len(self._rows)}
+        figures: dict[str, Any] = {"events": len(self.rows)}
         if self._data.classifying or self._ranked:
             figures |= self._separation()
         if self._data.classifying:
             figures |= self._classification()
         elif self._data.targets is not None:
-            figures |= self._regression(self._data.targets[self._rows])
+            figures |= self._regression(self._data.targets[self.rows])
         else:
             figures["mean_score"] = measures.mean_of(self.scores, self.weights).value
         return figures
 
     def _separation(self) -> dict[str, Any]:
         if not self._ranked:
-            return dict.fromkeys(["roc_auc", "roc_auc_error", "pr_auc"]) | {"working_points": []}
+            return dict.fromkeys(["roc_auc", "roc_auc_error", "pr_auc"])
         area = measures.mean_area(self._ranked)
         # Two events that each train the model that scores the other count twice, where there is little to learn.
         error = measures.standard_error(area.influence, self._groups) * math.sqrt(1 + self._overlap)
@@ -55,7 +56,6 @@ class Figures:
             "roc_auc": area.value,
             "roc_auc_error": error,
             "pr_auc": float(np.mean([ranking.average_precision() for ranking in self._ranked.values()])),
-            "working_points": [] if self._data.positive is None else list(self._working_points()),
         }
 
     def _classification(self) -> dict[str, Any]:
@@ -89,7 +89,9 @@ class Figures:
         places = [
             passing.searchsorted(share * (1 + 1e-9), "right") - 1 for share in _SHARES if share * count >= _SUPPORT
         ]
-        return (float(ranking.thresholds[place]) for place in dict.fromkeys(places) if place >= 0)
+        return (
+            _rounded(*ranking.thresholds[place : place + 2].tolist()) for place in dict.fromkeys(places) if place >= 0
+        )
 
     def _passing(self, name: str, threshold: float, among: Array) -> dict[str, Any]:
         groups = None if self._groups is None else self._groups[among]
@@ -100,7 +102,10 @@ class Figures:
         kept = self.weights[self.scores >= threshold].sum()
         return float(self.weights.sum() / kept) if kept > 0 else None
 
-    def _working_points(self) -> Iterator[dict[str, Any]]:
+    def working_points(self) -> dict[str, Any]:
+        return {"working_points": list(self._points())} if self._data.positive in self._ranked else {}
+
+    def _points(self) -> Iterator[dict[str, Any]]:
         signal = self._labels == self._data.positive
         for cut in self._cuts(~signal):
             shares = self._passing("background_acceptance", cut, ~signal) | self._passing(
@@ -135,7 +140,7 @@ class Figures:
         """The mean prediction and the mean truth, for events of like prediction."""
         data = self._data
         if data.targets is not None:
-            said, truth = self._shares[:, 1], data.targets[self._rows]
+            said, truth = self._shares[:, 1], data.targets[self.rows]
         elif data.classifying:
             guess = self._shares.argmax(1) if data.positive is None else data.positive
             said, truth = self.scores, self._labels == guess
@@ -145,6 +150,15 @@ class Figures:
         totals = np.bincount(bins, weights)
         x, y = (np.bincount(bins, weights * values)[totals > 0] / totals[totals > 0] for values in (said, truth))
         return x.tolist(), y.tolist()
+
+
+def _rounded(threshold: float, below: float = -math.inf) -> float:
+    """Rounded down to four digits, or to as many more as keep it above the next score."""
+    contexts = (decimal.Context(digits, decimal.ROUND_FLOOR) for digits in range(4, 17))
+    return next(
+        (cut for context in contexts if (cut := float(context.plus(decimal.Decimal(repr(threshold))))) > below),
+        threshold,
+    )
 
 
 def _short(value: float) -> float:

@@ -85,7 +85,7 @@ def fit(
         if len(rows) * len(prepared.features.names) > _MAX_CELLS:
             raise TooLarge(f"events times terms is above {_MAX_CELLS:,}; use fewer events, features or a lower degree")
         if recipe.kind.startswith("knn"):  # Their order settles ties, and must not follow the labels as a file's may.
-            rows = np.random.default_rng(seed).permutation(rows)
+            rows = data.random(3).permutation(rows)
             return Fitted(prepared, _stored(prepared, rows, weights[rows], recipe), rows)
         if recipe.kind == "linear":
             return Fitted(prepared, _linear(prepared, rows, weights[rows], recipe.C), rows)

@@ -18,7 +18,7 @@ _EDGES = 80
 
 def sample_of(data: Dataset) -> Array:
     """Some events, in an order that says nothing of their labels."""
-    return np.random.default_rng(0).permutation(thinned(data, np.arange(len(data)), _SAMPLE)[0])
+    return data.random(2).permutation(thinned(data, np.arange(len(data)), _SAMPLE)[0])
 
 
 def about_features(data: Dataset, rows: Array) -> Iterator[str]:

@@ -50,7 +50,9 @@ def across_folds(data: Dataset, folds: list[Fold], recipe: Recipe, advance: Call
     for done, fold in enumerate(folds):
         advance(done / len(folds))
         rows, factors = thinned(data, fold.outside, _MOST_SEARCHED if recipe.kind.startswith("knn") else _MOST)
-        parts.append(Scored(rows, fit_fold(data, fold, recipe).shares(rows), factors))
+        # With the final model's penalty for each event, a fold's scores have its spread, and thresholds carry over.
+        fitted = fit_fold(data, fold, recipe._replace(C=recipe.C * len(data) / len(fold.inside)))
+        parts.append(Scored(rows, fitted.shares(rows), factors))
     return Scored.joined(parts).sound()
 
 
@@ -71,9 +73,9 @@ def by_neighbours(fitted: Fitted, rows: Array, ks: Sequence[int], trained_on: bo
     return answers
 
 
-def on_itself(fitted: Fitted, most: int) -> Scored:
-    """A sample of the training events, scored by the final model; for kNN, by all points but their own."""
+def on_itself(fitted: Fitted, among: Array, most: int) -> Scored:
+    """A sample of the training events in a mask, scored by the final model; for kNN, by all points but their own."""
     data, scorer = fitted.prepared.data, fitted.scorer
-    rows, factors = thinned(data, np.arange(len(data)), most)
+    rows, factors = thinned(data, np.flatnonzero(among), most)
     shares = by_neighbours(fitted, rows, [scorer.k], True)[0] if isinstance(scorer, Stored) else fitted.shares(rows)
     return Scored(rows, shares, factors).sound()

@@ -49,7 +49,7 @@ def prepare(data: Dataset, rows: Array, recipe: Recipe) -> Prepared:
     if (count := terms(data.numbers, recipe.degree)) > MAX_TERMS:
         raise TooLarge(f"degree {recipe.degree} makes {count:,} terms; the limit is {MAX_TERMS:,}. Lower it")
     values = data.points[: data.numbers].take(rows, 1)
-    sample = _sample(len(rows))
+    sample = _sample(data, len(rows))
     steps = Steps(data.sentinels, data.gaps, degree=np.array(recipe.degree))
     if data.gaps.size:
         low_rank = data.options.impute == "low-rank"
@@ -67,8 +67,8 @@ def prepare(data: Dataset, rows: Array, recipe: Recipe) -> Prepared:
     return Prepared(data, basis, basis.features, None)
 
 
-def _sample(count: int) -> Array | slice:
-    return slice(None) if count <= _SAMPLE else np.sort(np.random.default_rng(0).integers(count, size=_SAMPLE))
+def _sample(data: Dataset, count: int) -> Array | slice:
+    return slice(None) if count <= _SAMPLE else np.sort(data.random(4).integers(count, size=_SAMPLE))
 
 
 def _moments(values: Array, recipe: Recipe) -> tuple[Array, Array]:

@@ -100,7 +100,7 @@ def _descend(loss: _Loss, theta: Array, hessian: Array) -> tuple[Array, bool]:
     inverse, gradient = np.linalg.inv(hessian), loss.gradient(theta).ravel()
     for _ in range(200):
         step = -inverse @ gradient
-        if -step @ gradient < 1e-4:  # It is within a hundredth of a standard error, before this last step.
+        if -step @ gradient < 1e-5:  # It is well within a hundredth of a standard error, before this last step.
             return theta + step.reshape(theta.shape), True
         while (after := loss.gradient(theta + step.reshape(theta.shape)).ravel()) @ step > -0.9 * gradient @ step:
             step = step / 4

@@ -5,6 +5,7 @@ cheapest to score wins, unless another is better by more than the standard error
 """
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ...events.errors import Invalid
 from ...events.jit import Array
 from ..basis import MAX_DEGREE, terms
 from ..kinds.logistic import Logistic
+from ..scorer import Scorer
 from . import measures, splits
 from .dataset import Dataset
 from .fitting import Fitted, fit, usable
@@ -27,13 +29,15 @@ NEIGHBOURS = (1, 3, 7, 15, 25, 41, 65, 101)
 _PATHS: dict[str, tuple[float, ...]] = {
     "logistic": (0.001, 0.01, 0.1, 1, 10, 100, 1000),
     "linear": (0.001, 0.01, 0.1, 1, 100, 1e6),
-    "mixture": (1, 2, 4, 8, 16, 32),
+    "mixture": (1, 2, 4, 8, 16),
 }
 _MEASURES = {"logistic": "log loss", "knn": "1 - ROC AUC", "linear": "squared error", "mixture": "-log density"}
 #: An open degree stops at this many fitted numbers. Up to the second count, one step without gain does not stop it.
 _MOST_TERMS, _FEW_TERMS = 600, 60
 #: Training errors are measured on this many events in all.
 _TRAINING_EVENTS = 2000
+#: C, or a mixture's k, is chosen on as many folds as hold this many events, and this many of the rarer class.
+_PATH_EVENTS, _PATH_RARE = 1500, 100
 
 
 class Trial(NamedTuple):
@@ -45,7 +49,7 @@ class Trial(NamedTuple):
     error: Estimate
 
     def described(self) -> dict[str, Any]:
-        errors = {"training": self.training, "validation": self.validation, "error": self.error.value}
+        errors = {"training": self.training, "validation": self.validation}
         return self.recipe.described() | {"measure": _MEASURES[self.recipe.kind]} | errors
 
 
@@ -82,15 +86,15 @@ class Search:
         with contextlib.suppress(TimeoutError):
             for recipe in self._families():
                 self._try(recipe)
-        if not self.leaders:
-            return None
-        best = min(self.leaders, key=lambda trial: trial.error.value).error
+        return self._winner().recipe if self.leaders else None
+
+    def _winner(self) -> Trial:
+        data, best = self._data, min(self.leaders, key=lambda trial: trial.error.value).error
         outside = self._rows if self._leaves_one_out() else np.concatenate([fold.outside for fold in self._folds])
-        groups = self._data.keys[outside] if self._data.options.group and self._data.keys is not None else None
-        by_cost = sorted(self.leaders, key=lambda trial: (trial.recipe.kind == "knn", trial.recipe.degree))
+        groups = data.keys[outside] if data.options.group and data.keys is not None else None
         return next(
-            trial.recipe
-            for trial in by_cost
+            trial
+            for trial in sorted(self.leaders, key=_cost)
             if trial.error.value <= best.value + measures.standard_error(trial.error.influence - best.influence, groups)
         )
 
@@ -104,54 +108,62 @@ class Search:
         outputs = len(data.classes) if len(data.classes) > 2 else 1
         for degree in range(2, MAX_DEGREE + 1 if "degree" in self._open and data.numbers else 0):
             own = [trial for trial in self.leaders if trial.recipe.kind == kinds[0]]
-            best, count = min(own, key=lambda trial: trial.error.value, default=None), terms(data.numbers, degree)
-            if best is None or count * outputs > _MOST_TERMS or degree - best.recipe.degree > 1 + (count <= _FEW_TERMS):
+            if not own or (count := terms(data.numbers, degree)) * outputs > _MOST_TERMS:
                 return
-            yield from (plainest[0]._replace(scale=scale, degree=degree) for scale in scales)
+            winner, best = self._winner().recipe, min(own, key=lambda trial: trial.error.value).recipe
+            if degree - (winner if winner.kind == best.kind else best).degree > 1 + (count <= _FEW_TERMS):
+                return
+            tried = scales if degree == 2 or count <= _FEW_TERMS else [best.scale]
+            yield from (plainest[0]._replace(scale=scale, degree=degree) for scale in tried)
 
     def _tick(self) -> None:
         spent = (time.monotonic() - self._start) / self._data.options.time_limit
         self._advance(min(max(spent, len(self.leaders) / 9), 1))
-        if spent > 1 and self.trials:
+        if spent > 1 and self.leaders:
             self.out_of_time = True
             raise TimeoutError
 
     def _try(self, recipe: Recipe) -> None:
-        first = len(self.trials)
-        try:
-            with contextlib.suppress(Invalid):  # The folds are too small for this, and for what would follow.
-                for trial in self._neighbours(recipe) if recipe.kind == "knn" else self._path(recipe):
-                    self.trials += [trial] if np.isfinite(trial.validation + trial.training + trial.error.value) else []
-        finally:
-            if tried := self.trials[first:]:
-                self.leaders.append(min(tried, key=lambda trial: trial.validation))
+        with contextlib.suppress(Invalid):  # The folds are too small for it.
+            leader = self._neighbours(recipe) if recipe.kind == "knn" else self._path(recipe)
+            self.leaders += [leader] if np.isfinite(leader.error.value) else []
 
-    def _path(self, recipe: Recipe) -> Iterator[Trial]:
-        """From the stiffest model up, until the validation error stops falling."""
-        name = "k" if recipe.kind == "mixture" else "C"
-        fits: list[Fitted] = []
-        for fold in self._folds:
-            self._tick()
-            fits.append(_blank(self._data, fold.inside, recipe))
-        least = np.inf
+    def _path(self, recipe: Recipe) -> Trial:
+        """From the stiffest model up until the validation error stops falling; then the best on the other folds."""
+        data, name, first = self._data, "k" if recipe.kind == "mixture" else "C", self._first_folds()
+        fits = [_start(data, fold, recipe, None) for fold in self._folds[:first]]
+        best: tuple[Trial, list[Fitted]] | None = None
         for value in _PATHS[recipe.kind] if name in self._open else [getattr(recipe, name)]:
             recipe = recipe._replace(k=int(value)) if name == "k" else recipe._replace(C=float(value))
-            for number, fold in enumerate(self._folds):
-                self._tick()
-                fits[number] = fit_fold(self._data, fold, recipe, fits[number])
-            inside = [(rows := self._some_of(fitted.rows), fitted.shares(rows)) for fitted in fits]
-            outside = [
-                (fold.outside, fitted.shares(fold.outside)) for fold, fitted in zip(self._folds, fits, strict=True)
-            ]
-            yield (trial := self._judge(recipe, inside, outside))
-            if trial.validation > least - 1e-4 * abs(least):
-                return
-            least = trial.validation
+            if best and recipe.kind == "mixture" and 10 * recipe.k > len(fits[0].rows):
+                break
+            fits = [self._fit(fold, recipe, earlier) for fold, earlier in zip(self._folds, fits, strict=False)]
+            self.trials.append(trial := self._judge_fits(recipe, fits))
+            if best and not trial.validation < best[0].validation - 1e-4 * abs(best[0].validation):
+                break
+            best = trial, fits
+        assert best
+        recipe, fits = best[0].recipe, best[1]
+        rest = [self._fit(fold, recipe, _start(data, fold, recipe, fits[0].scorer)) for fold in self._folds[first:]]
+        return self._judge_fits(recipe, fits + rest) if rest else best[0]
+
+    def _first_folds(self) -> int:
+        count, rare = len(self._folds), splits.rarer_count(self._data, self._rows)
+        return min(math.ceil(count * max(_PATH_EVENTS / len(self._rows), _PATH_RARE / max(rare, 1))), count)
+
+    def _fit(self, fold: splits.Fold, recipe: Recipe, earlier: Fitted) -> Fitted:
+        self._tick()
+        return fit_fold(self._data, fold, recipe, earlier)
+
+    def _judge_fits(self, recipe: Recipe, fits: list[Fitted]) -> Trial:
+        inside = [(rows := self._some_of(fitted.rows, len(fits)), fitted.shares(rows)) for fitted in fits]
+        outside = [(fold.outside, fitted.shares(fold.outside)) for fold, fitted in zip(self._folds, fits, strict=False)]
+        return self._judge(recipe, inside, outside)
 
     def _leaves_one_out(self) -> bool:
         return self._data.options.cv == "loo" and self._data.options.kind == "knn"
 
-    def _neighbours(self, recipe: Recipe) -> Iterator[Trial]:
+    def _neighbours(self, recipe: Recipe) -> Trial:
         """One search at the largest k serves every k."""
         data, alone = self._data, self._leaves_one_out()
         folds = [splits.Fold(self._rows, self._rows)] if alone else self._folds
@@ -161,15 +173,19 @@ class Search:
         for fold in folds:
             self._tick()
             fitted = fit(data, fold.inside, recipe._replace(k=ks[-1]))
-            some = self._some_of(fitted.rows)
+            some = self._some_of(fitted.rows, len(folds))
             inside.append([(some, shares) for shares in by_neighbours(fitted, some, ks)])
             outside.append([(fold.outside, shares) for shares in by_neighbours(fitted, fold.outside, ks, alone)])
-        for place, k in enumerate(ks):
-            yield self._judge(recipe._replace(k=k), [fold[place] for fold in inside], [fold[place] for fold in outside])
+        trials = [
+            self._judge(recipe._replace(k=k), [fold[place] for fold in inside], [fold[place] for fold in outside])
+            for place, k in enumerate(ks)
+        ]
+        self.trials += trials
+        return min(trials, key=lambda trial: trial.validation)
 
-    def _some_of(self, rows: Array) -> Array:
-        count = _TRAINING_EVENTS // len(self._folds)
-        return rows if len(rows) <= count else np.random.default_rng(len(rows)).choice(rows, count, replace=False)
+    def _some_of(self, rows: Array, folds: int) -> Array:
+        count = _TRAINING_EVENTS // folds
+        return rows if len(rows) <= count else self._data.random(5).choice(rows, count, replace=False)
 
     def _judge(self, recipe: Recipe, inside: list[tuple[Array, Array]], outside: list[tuple[Array, Array]]) -> Trial:
         (trained, on_trained), (fresh, on_fresh) = (
@@ -194,9 +210,13 @@ class Search:
         return measures.mean_of(losses, weights)
 
 
-def _blank(data: Dataset, rows: Array, recipe: Recipe) -> Fitted:
-    """A start for rough fits: the events prepared, and a model that says nothing."""
-    prepared = prepare(data, usable(data, rows), recipe)
+def _cost(trial: Trial) -> tuple[bool, int, bool]:
+    return trial.recipe.kind == "knn", trial.recipe.degree, trial.recipe.scale == "quantile"
+
+
+def _start(data: Dataset, fold: splits.Fold, recipe: Recipe, like: Scorer | None) -> Fitted:
+    """A start for rough fits: a fold's events prepared, and another fold's model or one that says nothing."""
+    prepared = prepare(data, usable(data, fold.inside), recipe)
     outputs = len(data.classes) if len(data.classes) > 2 else 1
-    scorer = Logistic(prepared.features, np.zeros((outputs, len(prepared.features.names))), np.zeros(outputs))
-    return Fitted(prepared, scorer, rows)
+    blank = Logistic(prepared.features, np.zeros((outputs, len(prepared.features.names))), np.zeros(outputs))
+    return Fitted(prepared, like or blank, fold.inside)

@@ -26,13 +26,13 @@ def thinned(data: Dataset, rows: Array, most: int) -> tuple[Array, Array]:
     labels = data.labels[rows]
     counts = np.bincount(labels)
     chances = np.minimum(most / np.count_nonzero(counts) / np.maximum(counts, 1), 1)
-    (taken,) = (np.random.default_rng(data.options.seed).random(len(rows), np.float32) < chances[labels]).nonzero()
+    (taken,) = (data.random(1).random(len(rows), np.float32) < chances[labels]).nonzero()
     return rows[taken], (counts / np.maximum(np.bincount(labels[taken], minlength=len(counts)), 1))[labels[taken]]
 
 
 def _ranks(data: Dataset, rows: Array) -> Array:
     """A number from 0 for each event's group, in an order that is random but keeps like classes together."""
-    random = np.random.default_rng([data.options.seed, len(rows)])
+    random = data.random(len(rows))
     groups = np.arange(len(rows)) if data.keys is None else np.unique(data.keys[rows], return_inverse=True)[1]
     order = random.permutation(groups.max() + 1)
     classes = np.bincount(groups, data.labels[rows]) / np.bincount(groups)

@@ -65,19 +65,22 @@ def train_table(table: pa.Table, options: Options, progress: Progress) -> Model:
     )
     if options.cv and not validated:
         notes.append("there are too few events, groups or events of one class to validate on")
-    method, scored, overlap = validated or (None, heldout.on_itself(fitted, _own_events(data)), 0)
-    figures = Figures(data, scored, overlap)
+    method, scored, overlap = validated or (None, heldout.on_itself(fitted, reporting, _own_events(data)), 0)
+    figures = cuts = Figures(data, scored, overlap)
+    if method and isinstance(fitted.scorer, Stored) and data.keys is None:
+        # A fold has fewer points, so its neighbourhoods are wider, and its thresholds would not hold for the model.
+        cuts = Figures(data, heldout.on_itself(fitted, reporting, 5 * _PROFILE_EVENTS), 0)
     model = Model(data.reads, fitted.pipeline(), *((data.classes, data.positive) if data.classifying else ()))
     model.card = {"kind": recipe.kind, "warnings": notes + _doubts(fitted)} | _described(fitted, recipe)
     model.card |= {
         "search": search and _searched(data, search),
-        "validation": method and {"method": method} | figures.validation(),
-    } | ({} if data.classifying else {"thresholds": figures.thresholds()})
-    model.study = (figures.curves() if method else {}) | {
+        "validation": method and {"method": method} | figures.validation() | cuts.working_points(),
+    } | ({} if data.classifying else {"thresholds": cuts.thresholds()})
+    model.study = (cuts.curves() if method else {}) | {
         "trials": [trial.described() for trial in search.trials] if search else [],
         "correlations": flags.partial_correlations(data, sample),
     }
-    model.profile = _profile(data, scored, figures)
+    model.profile = _profile(data, cuts)
     progress("done", 1)
     return model
 
@@ -115,9 +118,6 @@ def _validate(
     data = fitted.prepared.data
     if not data.options.cv or splits.rarer_count(data) < 2:
         return None
-    if recipe.kind == "knn-distance" and data.keys is None and len(fitted.rows) > recipe.k:
-        # A fold has fewer points, so its distances are longer, and its thresholds would keep too little.
-        return "leave-one-out", heldout.on_itself(fitted, _own_events(data)), 0
     folds = [
         splits.Fold(inside, outside[reporting[outside]]) for inside, outside in splits.folds(data, np.arange(len(data)))
     ]
@@ -168,9 +168,9 @@ def _searched(data: Dataset, search: Search) -> dict[str, Any]:
     return {"chosen": open_options(data), "events": search.events, "best_of_each": best}
 
 
-def _profile(data: Dataset, scored: Scored, figures: Figures) -> Profile:
-    some = slice(None, None, 1 + len(scored.rows) // _PROFILE_EVENTS)
-    rows, classes = scored.rows[some], len(data.classes) if data.classifying else 1
+def _profile(data: Dataset, figures: Figures) -> Profile:
+    some = slice(None, None, 1 + len(figures.rows) // _PROFILE_EVENTS)
+    rows, classes = figures.rows[some], len(data.classes) if data.classifying else 1
     values = np.vstack([data.points.take(rows, 1), figures.scores[some]])
     labels = data.labels[rows] if data.classifying else np.zeros(len(rows), int)
     return Profile.of([*data.reads.names, "score"], values, labels, np.maximum(figures.weights[some], 0), classes)

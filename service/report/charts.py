@@ -174,9 +174,10 @@ def _graph(edges: list[Edge]) -> Any:
             hovertext=[escape(name, False) for name in names],
         )
     )
-    axis = {"visible": False, "range": [-2.3, 2.3]}
+    reach = 1.25 + 0.04 * min(max(map(len, names)), 28)
+    axis = {"visible": False, "range": [-reach, reach]}
     figure = _figure(traces, axis, axis | {"scaleanchor": "x"}).update_layout(
-        showlegend=False, height=620, margin=dict.fromkeys("lrtb", 0)
+        showlegend=False, height=250 * reach, margin=dict.fromkeys("lrtb", 0)
     )
     for name, (x0, y0) in places.items():  # Each label points away from the centre, so that none overlap.
         text = escape(name if len(name) <= 28 else f"{name[:13]}…{name[-14:]}", False)

@@ -61,7 +61,9 @@ def _cell(row: dict[str, Any], key: str) -> str:
 def listed(title: str, rows: Any) -> list[Rows]:
     """A table of a list of mappings, if that is what `rows` is."""
     rows = [mapping(row) for row in rows] if isinstance(rows, list) else []
-    keys = list(dict.fromkeys(key for row in rows for key in row if not key.endswith("_interval")))
+    keys = list(
+        dict.fromkeys(key for row in rows for key in row if not key.endswith("_interval") and row[key] is not None)
+    )
     keys.sort(key=lambda key: key in ("roc_auc", "error"))
     headings = [_FIGURES.get(key, key.replace("_", " ")) for key in keys]
     return [Rows(title, headings, [[_cell(row, key) for key in keys] for row in rows])] if keys else []

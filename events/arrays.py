@@ -8,6 +8,7 @@ import pyarrow as pa
 from .jit import Array
 
 _TYPES = {np.dtype(name): pa.type_for_alias(name) for name in ("float64", "int64", "int32")}
+UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def wrap(values: Array, valid: Array | None = None, kind: pa.DataType | None = None) -> pa.Array:
@@ -34,7 +35,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return plain_type(kind.storage_type)
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return plain_type(kind.value_type)
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+    return UNVIEWED.get(kind.id, kind)
 
 
 def plain(array: pa.Array) -> pa.Array:
@@ -43,11 +44,32 @@ def plain(array: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType):
         return plain(array.storage)
     if pa.types.is_dictionary(kind):
-        return plain(array.dictionary).take(array.indices)
+        return picked(plain(array.dictionary), array.indices)
     if pa.types.is_run_end_encoded(kind):
         rows = np.arange(array.offset, array.offset + len(array))
-        return plain(array.values).take(wrap(np.searchsorted(array.run_ends.to_numpy(), rows, side="right")))
-    return array.cast(pa.large_string()) if pa.types.is_string_view(kind) else array
+        return picked(plain(array.values), wrap(np.searchsorted(array.run_ends.to_numpy(), rows, side="right")))
+    return _unviewed(array) if kind.id in UNVIEWED else array
+
+
+def picked(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """pyarrow's `take`, also where views or runs lie within the values."""
+    try:
+        return values.take(indices)
+    except pa.ArrowNotImplementedError:
+        from .take import take_rows  # It is built on this module.
+
+        rows = indices.cast(pa.int64()).fill_null(len(values)).to_numpy()
+        return take_rows(pa.concat_arrays([values, pa.nulls(1, values.type)]), rows)
+
+
+def _unviewed(array: pa.Array) -> pa.Array:
+    if array.null_count:  # Validation skips the view under a null, but a cast trusts its length.
+        _, views, *data = array.buffers()
+        valid = np.asarray(array.is_valid())
+        cleared = np.frombuffer(views, "2u8", len(array), 16 * array.offset) * valid[:, None]
+        buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(cleared), *data]
+        array = pa.Array.from_buffers(array.type, len(array), buffers)
+    return array.cast(UNVIEWED[array.type.id])
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .arrays import contains
+from .arrays import UNVIEWED, contains
 from .take import SHARING_IDS
 
 _t = pa.types
 _EXPANDING_IDS = SHARING_IDS | {pa.dense_union([]).id, pa.null().id}
-_VIEW_IDS = {pa.string_view().id, pa.binary_view().id}
 _OFFSETS = {pa.string().id: "i4", pa.binary().id: "i4", pa.large_string().id: "i8", pa.large_binary().id: "i8"}
 _OFFSETS |= {make(pa.null()).id: "i4" for make in (pa.list_, pa.list_view)} | {pa.map_(pa.int8(), pa.int8()).id: "i4"}
 _OFFSETS |= {make(pa.null()).id: "i8" for make in (pa.large_list, pa.large_list_view)}
@@ -56,7 +55,7 @@ def _size(array: pa.Array, counts: Counts) -> float:
     if _t.is_fixed_size_list(kind):
         values = array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
         return total + _size(values, None if counts is None else counts.repeat(kind.list_size))
-    if kind.id in _VIEW_IDS:
+    if kind.id in UNVIEWED:
         lengths, counts = _buffer(array, 1, "4i4")[:, 0], _where_valid(array, counts)
     elif kind.id not in _OFFSETS:
         return total * max(int(kind.bit_width) / 8, 1)

@@ -7,31 +7,30 @@ value of the source. Those types are rebuilt here, so that a kept event carries 
 import numpy as np
 import pyarrow as pa
 
-from .arrays import contains, wrap
+from .arrays import UNVIEWED, contains, plain, wrap
 from .jit import Array
 
 _t = pa.types
-_UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 DICTIONARY_IDS = {pa.dictionary(pa.int8(), pa.null()).id}
-SHARING_IDS = {*_UNVIEWED, *DICTIONARY_IDS, pa.run_end_encoded(pa.int16(), pa.null()).id}
+SHARING_IDS = {*UNVIEWED, *DICTIONARY_IDS, pa.run_end_encoded(pa.int16(), pa.null()).id}
 SHARING_IDS |= {pa.list_view(pa.null()).id, pa.large_list_view(pa.null()).id}
 
 
 def take(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([_take(column, rows) for column in batch.columns], schema=batch.schema)
+    return pa.RecordBatch.from_arrays([take_rows(column, rows) for column in batch.columns], schema=batch.schema)
 
 
-def _take(array: pa.Array, rows: Array) -> pa.Array:
+def take_rows(array: pa.Array, rows: Array) -> pa.Array:
     kind = array.type
     if not contains(kind, SHARING_IDS):
         return array.take(wrap(rows))
     if isinstance(kind, pa.BaseExtensionType):
-        return kind.wrap_array(_take(array.storage, rows))
+        return kind.wrap_array(take_rows(array.storage, rows))
     if _t.is_run_end_encoded(kind):
         runs = np.searchsorted(array.run_ends.to_numpy(), rows + array.offset, side="right")
         firsts = np.flatnonzero(np.diff(runs, prepend=-1))
         ends = np.append(firsts[1:], len(runs))[: len(firsts)]
-        children = [wrap(ends).cast(kind.run_end_type), _take(array.values, runs[firsts])]
+        children = [wrap(ends).cast(kind.run_end_type), take_rows(array.values, runs[firsts])]
         return pa.Array.from_buffers(kind, len(rows), [None], children=children)
     if _t.is_union(kind):
         return _take_union(array, rows)
@@ -40,19 +39,19 @@ def _take(array: pa.Array, rows: Array) -> pa.Array:
         used = np.unique(indices.drop_null().to_numpy()).astype(np.int64)
         renumbered = np.searchsorted(used, indices.fill_null(0).to_numpy())
         indices = wrap(renumbered, indices.is_valid().to_numpy(zero_copy_only=False)).cast(kind.index_type)
-        return pa.DictionaryArray.from_arrays(indices, _take(array.dictionary, used), ordered=kind.ordered)
-    if kind.id in _UNVIEWED:
+        return pa.DictionaryArray.from_arrays(indices, take_rows(array.dictionary, used), ordered=kind.ordered)
+    if kind.id in UNVIEWED:
         validity, views, *data = array.buffers()
         fixed = pa.Array.from_buffers(pa.binary(16), len(array), [validity, views], offset=array.offset)
         shared = pa.Array.from_buffers(kind, len(rows), [*fixed.take(wrap(rows)).buffers(), *data])
-        return shared.cast(_UNVIEWED[kind.id]).cast(kind)
+        return plain(shared).cast(kind)
     valid = array.is_valid().take(wrap(rows))
     buffers: list[pa.Buffer] = []
     if _t.is_struct(kind):
-        children = [_take(array.field(i), rows) for i in range(kind.num_fields)]
+        children = [take_rows(array.field(i), rows) for i in range(kind.num_fields)]
     else:
         buffers, elements = _list_elements(array, rows, valid.to_numpy(zero_copy_only=False))
-        children = [_take(array.values, elements)]
+        children = [take_rows(array.values, elements)]
     return pa.Array.from_buffers(kind, len(rows), [valid.buffers()[1], *buffers], children=children)
 
 
@@ -74,12 +73,12 @@ def _take_union(array: pa.Array, rows: Array) -> pa.Array:
     kind, buffers = array.type, array.buffers()
     codes = np.frombuffer(buffers[1] or b"", np.int8)[rows + array.offset]
     if kind.mode == "sparse":
-        children = [_take(array.field(i), rows) for i in range(kind.num_fields)]
+        children = [take_rows(array.field(i), rows) for i in range(kind.num_fields)]
         return pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(codes)], children=children)
     sources = np.frombuffer(buffers[2] or b"", np.int32, array.offset + len(array))[rows + array.offset]
     offsets, children = np.empty(len(rows), np.int32), []
     for i, code in enumerate(kind.type_codes):
         members = codes == code
         offsets[members] = np.arange(members.sum())
-        children.append(_take(array.field(i), sources[members].astype(np.int64)))
+        children.append(take_rows(array.field(i), sources[members].astype(np.int64)))
     return pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(codes), pa.py_buffer(offsets)], children=children)

@@ -34,6 +34,8 @@ NUMBERS = [1, 0, None, 3, 2, 2]
 WORDS = ["mu", "", None, "a word of more than twelve bytes", "é", "2026-01-31"]
 LISTS = [[1, 2], [], None, [3, None, 0], [2], [5, 1]]
 KINDS = pa.array([0, 1, 0, 1, 1, 0], "int8")
+VIEW = pa.string_view()
+VIEW_LISTS = pa.array([WORDS, WORDS[2:]], pa.list_(VIEW))
 #: Each column, and a condition that reads it.
 COLUMNS = {
     **{kind: (pa.array(NUMBERS).cast(kind), "{} > 1") for kind in ("int8", "int64", "uint64", "float", "double")},
@@ -61,6 +63,10 @@ COLUMNS = {
     "jet": (pa.array([{"pt": x, "kind": y} for x, y in zip(NUMBERS[1:], WORDS, strict=False)] + [None]), "{}.pt > 1"),
     "jets": (pa.array([row and [{"pt": x, "b": x == 1} for x in row] for row in LISTS]), "count({0}[{0}.pt > 1]) > 0"),
     "table": (pa.array([[("k", 1)], [], None] * 2, pa.map_(pa.string(), pa.int32())), '{}["k"] > 0'),
+    "names": (pa.array([[("k", "mu")], [], None] * 2, pa.map_(VIEW, VIEW)), '{}["k"] == "mu"'),
+    "coded_lists": (pa.DictionaryArray.from_arrays(KINDS, VIEW_LISTS), '"mu" in {}'),
+    "run_lists": (pa.RunEndEncodedArray.from_arrays([2, 6], VIEW_LISTS), '"mu" in {}'),
+    "viewed_views": (pa.array([WORDS, None, WORDS[2:]] * 2, pa.list_view(VIEW)), '"mu" in {}'),
     "sparse": (pa.UnionArray.from_sparse(KINDS, [pa.array(NUMBERS), pa.array(WORDS, pa.string_view())]), "true"),
     "dense": (pa.UnionArray.from_dense(KINDS, pa.array(range(6), "int32"), [pa.array(LISTS), pa.array(WORDS)]), "true"),
 }

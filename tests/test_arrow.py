@@ -4,6 +4,7 @@ import random
 import struct
 
 import awkward as ak
+import mutants
 import naive
 import numpy as np
 import polars as pl
@@ -213,3 +214,21 @@ def test_no_rows_give_zero_counts_in_every_format(form):
     batches = decode(np.frombuffer(body, np.uint8).copy(), form, trigger.program.text_hints, Allowance(1 << 20, 9))
     counts = trigger.run([batch.arrow for batch in batches]).counts
     assert (counts["seen"], counts["kept"], counts["reduction"]) == (0, 0, None)
+
+
+def test_the_view_under_a_null_is_never_followed():
+    views = pa.py_buffer(struct.pack("<i12s4i", 2, b"mu", -(1 << 24), 0, 7, 1 << 30))
+    column = pa.Array.from_buffers(pa.string_view(), 2, [pa.py_buffer(b"\1"), views])
+    result = es.Trigger({"paths": {"p": {"when": 's == "mu"'}}}).run(read(stream(pa.table({"s": column}))))
+    assert (result.kept["s"].to_pylist(), result.errors["s"].to_pylist()) == (["mu"], [None])
+
+
+@pytest.mark.parametrize("name", mutants.COLUMNS)
+def test_every_type_gives_the_decisions_of_its_plain_values(name):
+    column, when = mutants.COLUMNS[name]
+    trigger = es.Trigger({"paths": {"p": {"when": when.format("x")}}})
+    kept = trigger.run(pa.table({"row": range(6), "x": column})).kept
+    assert kept["x"].to_pylist() == [column[row].as_py() for row in kept["row"].to_pylist()] != []
+    if "view" in str(column.type) and when != "true":
+        plain = pa.array(column.to_pylist(), pa.map_(pa.string(), pa.string()) if name == "names" else None)
+        assert kept["row"] == trigger.run(pa.table({"row": range(6), "x": plain})).kept["row"]

@@ -226,3 +226,9 @@ def test_definitions_may_use_each_other_but_not_in_a_circle():
     assert truth("b > 4", {"x": [1, 2]}, define={"b": "a + a", "a": "x + 1"}) == [False, True]
     with pytest.raises(es.SieveError, match="circle: a -> b -> a"):
         truth("a > 4", {"x": [1]}, define={"a": "b", "b": "a"})
+
+
+def test_a_map_entry_is_the_last_with_its_key():
+    maps = [[("k", 9)], [("k", 0), ("j", 0), ("k", 2)], None, [], [("j", 2)], [("k", None)], [("k", 2)], [("k", 1)]]
+    column = pa.array(maps, pa.map_(pa.string(), pa.int8()))[1:]
+    assert truth('m["k"] == 2', {"m": column}) == [True, False, False, False, False, True, False]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import is_text, plain, plain_type, strings, wrap
+from ..arrays import is_text, picked, plain, plain_type, strings, wrap
 from ..columns import Numbers, as_numbers, numeric_type
 from ..errors import Invalid, no_such
 from ..jit import Array
@@ -77,7 +77,9 @@ def _open(name: str, held: pa.DataType, read: Callable[[Frame], Part], in_list: 
 
     def entry(key: str | int) -> Node | Record:
         try:
-            wanted = (strings([key]) if isinstance(key, str) else wrap(np.array([key]))).cast(kind.key_type)[0]
+            wanted = (strings([key]) if isinstance(key, str) else wrap(np.array([key]))).cast(
+                plain_type(kind.key_type)
+            )[0]
         except (pa.ArrowException, KeyError):
             raise Invalid(f'the keys of "{name}" are {kind.key_type}, which {key!r} is not') from None
         return _open(f"{name}[{key!r}]", kind.item_type, lambda frame: _entry(part(frame), wanted), in_list)
@@ -100,7 +102,12 @@ def _member(part: Part, index: int) -> Part:
 
 def _entry(part: Part, key: pa.Scalar) -> Part:
     array, offsets, _ = part
-    found = pc.map_lookup(array, key, "last")
+    bounds = array.offsets.to_numpy() if len(array) else np.zeros(1, np.int32)
+    keys, items = array.values[bounds[0] : bounds[-1]].flatten()
+    matches = np.flatnonzero(np.asarray(pc.equal(plain(keys), key).fill_null(False)))
+    last = np.full(len(array), -1)
+    np.maximum.at(last, np.searchsorted(bounds - bounds[0], matches, "right") - 1, matches)
+    found = picked(plain(items), wrap(last, (last >= 0) & np.asarray(array.is_valid())))
     return found, offsets, np.asarray(found.is_null())
 
 

@@ -9,9 +9,11 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_
 
 import cliffs
 import in_process
+import kinds
 import menus
 import nearest
 import over_http
+import training
 from common import WORKER
 
 SECTIONS = {
@@ -19,6 +21,8 @@ SECTIONS = {
     "process": in_process.benchmark,
     "knn": nearest.benchmark,
     "menus": menus.benchmark,
+    "kinds": kinds.benchmark,
+    "training": training.benchmark,
     "cliffs": cliffs.benchmark,
     "footprint": over_http.footprint,
 }

@@ -1,6 +1,7 @@
 """Classes, and how users name them."""
 
 import contextlib
+import unicodedata
 
 from ..events.errors import Invalid, listing, no_such
 
@@ -9,8 +10,8 @@ MAX_LABEL_LENGTH = 256
 
 
 def folded(text: str) -> str:
-    """What the padded and the differently cased spellings of a value share."""
-    return text.strip().casefold()
+    """What the spellings of a value share, however they are padded, cased or composed."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def positive_class(whose: str, classes: list[Label], positive: str | None) -> int | None:

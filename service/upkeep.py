@@ -13,8 +13,8 @@ from .settings import Settings
 from .store.archive import Archive, Stream
 from .store.keys import Keys
 
-#: Seconds between two looks for work, between two tidyings, and before a chore that failed is tried again.
-_LOOK, _TIDY, _PAUSE = 1, 10, 5
+#: The least seconds between two tidyings of an idle service, and before a chore that failed is tried again.
+_TIDY, _PAUSE = 10, 5
 
 
 class Upkeep:
@@ -47,7 +47,7 @@ class Upkeep:
                 await self._try("forget old keys", self._expire)
             if not moved:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._stop.wait(), min(pace, _LOOK))
+                    await asyncio.wait_for(self._stop.wait(), max(min(pace, 1), pace / 60))
 
     async def _expire(self) -> None:
         while not self._stop.is_set() and await self._keys.expire(self._settings.key_seconds):

@@ -1,10 +1,15 @@
 """Real processes for tests: the service, and the command line."""
 
+import contextlib
+import json
 import os
+import random
+import socket
 import struct
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import httpx
@@ -36,15 +41,41 @@ def claiming_a_trillion_nulls(nested=False):
     return body.replace(struct.pack("<q", len(nulls)), struct.pack("<q", 10**12))
 
 
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return value
+
+
+def steady_port():
+    """A free port that no connection is given by chance, for a service that is to come back at the same address."""
+    while True:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_server(("127.0.0.1", random.randrange(20_000, 30_000))) as probe,
+        ):
+            return probe.getsockname()[1]
+
+
+def head(path, length, method="POST", **headers):
+    lines = {"Host": "localhost", "Content-Length": length} | ARROW | headers
+    text = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in lines.items() if value is not None)
+    return f"{method} {path} HTTP/1.1\r\n{text}\r\n".encode()
+
+
 class Server:
-    def __init__(self, folder, *options, env=None, prefix=()):
+    def __init__(self, folder, *options, env=None, prefix=(), **settings):
         self.folder, self.log = folder, []
         self.process = subprocess.Popen(
             [*prefix, COMMAND, "serve", "--port", "0", "--data", str(folder), *options],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            env=os.environ | (env or {}),
+            env=os.environ
+            | (env or {})
+            | {f"EVENTSIEVE_{name.upper()}": str(value) for name, value in settings.items()},
         )
         for line in self.process.stdout:
             self.log.append(line)
@@ -61,6 +92,15 @@ class Server:
     def post(self, trigger, body, **headers):
         return self.http.post(f"/v1/triggers/{trigger}/events", content=body, headers=ARROW | headers)
 
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
+
+    def records(self):
+        return [json.loads(line) for line in list(self.log) if line.startswith("{")]
+
+    def peak_megabytes(self):
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
     def __enter__(self):
         return self
 
@@ -71,4 +111,4 @@ class Server:
         self.process.wait(60)
         self._reader.join()
         self.process.stdout.close()
-        assert "Traceback" not in "".join(self.log), "".join(self.log)
+        assert "Traceback" not in (log := "".join(self.log)), log[log.index("Traceback") - 500 :][:8000]

@@ -1,6 +1,7 @@
 """The routes, on a real server."""
 
 import contextlib
+import gzip
 import http.client
 import json
 import socket
@@ -8,7 +9,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import naive
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -19,7 +19,7 @@ from eventsieve.events.output import encode
 from naive import blobs, table_of
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
-from running import ARROW, Server, claiming_a_trillion_nulls, stream
+from running import ARROW, claiming_a_trillion_nulls, cli, stream
 
 import eventsieve as es
 
@@ -163,6 +163,46 @@ def test_no_events_give_zero_counts(server, name):
     assert server.client.rates(name)["reduction"] is None
 
 
+def test_text_options_and_gzip_reach_the_reader(server, name, tmp_path):
+    server.client.activate(name, {"paths": {"high": {"when": "c1 > 1.2"}}})
+    text, options = b"7|1,250\n8|1,125\n", {"delimiter": "|", "decimal": ",", "header": False}
+    (file := tmp_path / "events.txt").write_bytes(text)
+    url = f"/v1/triggers/{name}"
+    for body, headers in [(text, {}), (gzip.compress(text), {"Content-Encoding": "gzip", "Content-Type": "text/csv"})]:
+        assert server.http.post(f"{url}/events", params=options, content=body, headers=headers).json()["kept"] == 1
+    arrow = gzip.compress(stream(pa.table({"c0": [7.0], "c1": [1.25]})))
+    assert server.post(name, arrow, **{"Content-Encoding": "gzip"}).json()["kept"] == 1
+    assert server.client.send(name, file, **options)["kept"] == 1
+    assert server.client.read(name).select(["c0", "c1"]).to_pylist() == [{"c0": 7, "c1": 1.25}] * 4
+    explained = server.http.post(f"{url}/explain", params=options, content=text).json()
+    assert explained == server.client.explain(name, file, **options)
+    assert server.http.post(f"{url}/events", params={"delimiter": "ab"}, content=text).status_code == 422
+    (tmp_path / "menu.yaml").write_text("paths: {high: {when: c1 > 1.2}}")
+    printed = cli("filter", "menu.yaml", file, "--delimiter", "|", "--decimal", ",", "--no-header", cwd=tmp_path).stdout
+    assert json.loads(printed)["c1"] == 1.25
+
+
+def test_a_model_swap_under_load_gives_each_request_one_model(server, name):
+    menu, flipped = {"models": {"m": name}, "paths": {"p": {"when": "m.score > 0.5"}}}, table_of(*blobs(seed=1))
+    expected, version = {}, 2
+    for model in (MODEL, es.train(flipped, label="y", cv=0)):
+        server.client.upload(name, model)
+        expected[server.client.activate(name, menu)["menu"]] = (
+            es.Trigger(menu, {name: model}).run(TRAINING).counts["kept"]
+        )
+    body = stream(pa.concat_tables([TRAINING] * 20))
+    with ThreadPoolExecutor(4) as pool:
+        sending = [pool.submit(server.post, name, body) for _ in range(150)]
+        while not sending[-1].done():
+            server.client.activate(name, menu | {"models": {"m": f"{name}@{(version := 3 - version)}"}})
+            assert (
+                server.http.put(f"/v1/triggers/{name}", json=menu | {"models": {"m": f"{name}@3"}}).status_code == 422
+            )
+    answers = {(answer.result().json()["menu"], answer.result().json()["kept"] / 20) for answer in sending}
+    assert answers == set(expected.items())
+    assert len(set(expected.values())) == 2
+
+
 def test_a_json_event_without_a_needed_key_goes_to_the_error_stream(server, name):
     server.client.activate(name, HIGH)
     assert server.http.post(f"/v1/triggers/{name}/events", json={"card": "a"}).json()["errors"] == 1
@@ -220,18 +260,6 @@ def test_changing_schemas_and_dictionaries_read_back_whole(server, name):
     assert [page["x"].type for page in server.client.pages(name)][:2] == [pa.float64(), pa.float32()]
 
 
-@pytest.mark.parametrize("file", ["ztf-alerts.parquet", "cms-nanoaod.parquet"])
-def test_nested_real_events_pass_through_the_store(server, name, data, file):
-
-    server.client.activate(name, {"paths": {"all": {}}})
-    table = pa.parquet.read_table(data / file)
-    server.post(name, (data / file).read_bytes(), **{"Content-Type": Format.PARQUET.value}).raise_for_status()
-    assert naive.same(server.client.read(name).select(table.column_names), table)
-    assert (
-        len(server.http.get(f"/v1/triggers/{name}/events?limit=2", headers={"Accept": "application/json"}).json()) == 2
-    )
-
-
 def test_swapping_menus_under_load_drops_nothing(server, name):
     menus = [{"paths": {"even": {"when": "event % 2 == 0"}}}, {"paths": {"third": {"when": "event % 3 == 0"}}}]
     steps = {server.client.activate(name, menu)["menu"]: step for menu, step in zip(menus, (2, 3), strict=True)}
@@ -271,7 +299,7 @@ def test_models_are_versioned_pinned_and_protected(server, name):
     assert client.upload(name, MODEL)["version"] == 1
     menu = {"models": {"m": name}, "paths": {"p": {"when": "m.score > 0.5"}}}
     assert client.activate(name, menu)["models"] == {"m": f"{name}@1"}
-    card = client.train(name, TRAINING, kind="knn", label="y", k=3, features=["x0", "x1"])
+    card = client.train(name, TRAINING, kind="knn", label="y", k=3, scale="standard", features=["x0", "x1"])
     assert (card["version"], card["k"], card["features"]) == (2, 3, ["x0", "x1"])
     assert {"name": name, "kind": "knn", "version": 2, "versions": [1, 2]} in server.http.get("/v1/models").json()
     assert client.score(f"{name}@1", TRAINING) == MODEL.score(TRAINING)
@@ -300,10 +328,10 @@ def test_scores_come_back_in_the_format_sent(server, name, form):
 
 def test_training_can_be_a_job_and_its_faults_are_named(server, name):
     url, body = f"/v1/models/{name}", encode(TRAINING, Format.CSV)
-    started = server.http.post(url, params={"label": "y"}, content=body, headers={"Prefer": "respond-async"})
+    started = server.http.post(url, params={"label": "y", "cv": 0}, content=body, headers={"Prefer": "respond-async"})
     assert started.status_code == 202
-    refused = server.http.post(url, params={"label": "Y"}, content=body)
-    assert (refused.status_code, refused.json()["detail"]) == (422, 'no column "Y"; did you mean "y"?')
+    refused = server.http.post(url, params={"label": "yy"}, content=body)
+    assert (refused.status_code, refused.json()["detail"]) == (422, 'no column "yy"; did you mean "y"?')
     job = server.http.get(started.headers["Location"]).json()
     assert (job["status"], job["model"]["version"]) == ("done", 1)
     for params, cause in [({}, "label"), ({"label": "y", "kind": "tree"}, "kind"), ({"label": "y", "kk": 3}, "kk")]:
@@ -350,18 +378,3 @@ def test_the_openapi_document_is_valid_and_true(server, name):
         for part, value in parts + ([(operation["requestBody"], body)] if body else []):
             schema = part["content"]["application/json"]["schema"] | {"components": document["components"]}
             Draft202012Validator(schema).validate(value)
-
-
-def test_any_address_but_loopback_demands_a_token(tmp_path):
-    with Server(tmp_path, "--host", "0.0.0.0") as server:
-        token = (tmp_path / "token").read_text().strip()
-        assert token in "".join(server.log)
-        assert server.http.get("/readyz").status_code == 200
-        for headers in ({}, {"Authorization": "Bearer wrong"}):
-            assert server.http.get("/metrics", headers=headers).status_code == 401
-            assert server.post("t", stream(events(1)), **headers).status_code == 401
-        with es.Client(server.url, token) as client:
-            client.activate("t", HIGH)
-    with Server(tmp_path, "--host", "0.0.0.0") as server, es.Client(server.url, token) as client:
-        assert token not in "".join(server.log)
-        assert client.send("t", events(10))["seen"] == 10

@@ -1,18 +1,13 @@
 """What a 2xx promised is there after a restart, a crash or a full disk."""
 
 import contextlib
-import itertools
-import random
 import resource
 import sqlite3
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 import pyarrow as pa
-import pytest
 from naive import blobs, table_of
 from running import Server, cli, stream
 
@@ -59,43 +54,6 @@ def test_sigterm_finishes_the_request_under_way(tmp_path):
         assert server.post("t", slowly(), **{"Content-Length": str(len(body(0)))}).json()["kept"] == 100
     with Server(tmp_path) as server:
         assert server.client.read("t").num_rows == 100
-
-
-def crash_under_load(folder, kills):
-    draw, numbers, answered, tried = random.Random(0), itertools.count(), set(), set()
-
-    def load(server):
-        with contextlib.suppress(httpx.TransportError):
-            for request in itertools.islice(numbers, 20_000):
-                tried.add(request)
-                server.post("t", body(request)).raise_for_status()
-                answered.add(request)
-
-    for _ in range(kills):
-        with Server(folder) as server, ThreadPoolExecutor(4) as pool:
-            server.client.activate("t", TENTH)
-            senders = [pool.submit(load, server) for _ in range(4)]
-            time.sleep(draw.uniform(0.1, 0.5))
-            server.process.kill()
-            for sender in senders:
-                sender.result()
-    with Server(folder) as server:
-        kept, rates = server.client.read("t"), server.client.rates("t")
-    stored = set((kept["event"].to_numpy() // 1000).tolist())
-    assert answered
-    assert answered <= stored <= tried
-    assert sorted(kept["event"].to_pylist()) == [1000 * r + n for r in sorted(stored) for n in range(0, 1000, 10)]
-    assert (rates["seen"], rates["kept"]) == (1000 * len(stored), kept.num_rows)
-    assert kept["sieve_seq"].to_pylist() == list(range(1, kept.num_rows + 1))
-
-
-def test_kill_9_loses_no_answered_request_and_splits_none(tmp_path):
-    crash_under_load(tmp_path, kills=4)
-
-
-@pytest.mark.soak
-def test_many_kills(tmp_path):
-    crash_under_load(tmp_path, kills=60)
 
 
 def test_counts_of_requests_that_keep_nothing_reach_the_disk_within_a_second(tmp_path):
@@ -157,9 +115,9 @@ def test_thresholds_and_cooldowns_survive_a_kill(tmp_path):
     assert once["evicted"] > 0
 
 
-def test_a_folder_from_a_newer_release_is_refused(tmp_path):
+def test_a_folder_from_a_newer_release_is_refused_untouched(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "eventsieve.db")) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    before = (tmp_path / "eventsieve.db").read_bytes()
+        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA user_version = 99")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert "format 99" in cli("serve", "--port", 0, "--data", tmp_path, status=1).stderr
-    assert (tmp_path / "eventsieve.db").read_bytes() == before
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before

@@ -2,13 +2,26 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from . import model_commands, monitor_commands
-from .arguments import AsJson, Files, InputRate, MenuFile, Models, Out, Token, TriggerName, Url
+from .arguments import (
+    AsJson,
+    Decimal,
+    Delimiter,
+    Files,
+    Header,
+    InputRate,
+    MenuFile,
+    Models,
+    Out,
+    Token,
+    TriggerName,
+    Url,
+)
 
 app = typer.Typer(
     help="A trigger for high-rate event streams: Arrow batches in, the few events that matter out.",
@@ -19,18 +32,36 @@ app = typer.Typer(
 )
 
 
+Data = Annotated[Path | None, Option(help="The data folder. Default: ./eventsieve-data.")]
+
+
+def _dialect(delimiter: str | None, decimal: str | None, header: bool | None) -> dict[str, Any]:
+    return {"delimiter": delimiter, "decimal": decimal, "header": header}
+
+
 @app.command()
 def serve(
     host: Annotated[str | None, Option(help="Default: 127.0.0.1. Any address but loopback demands a token.")] = None,
     port: Annotated[int | None, Option(help="Default: 8000; 0 for any free one.")] = None,
-    data: Annotated[Path | None, Option(help="The data folder. Default: ./eventsieve-data.")] = None,
+    data: Data = None,
     token: Token = None,
+    tls_cert: Annotated[Path | None, Option(help="Serve HTTPS with this PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key, unless that is in the same file.")] = None,
 ) -> None:
-    """Run the service."""
+    """Run the service. Limits, retention and more tokens are set by EVENTSIEVE_* variables."""
     from ..http.server import serve
     from ..settings import Settings
 
-    serve(Settings.of(host=host, port=port, data=data, token=token))
+    serve(Settings.of(host=host, port=port, data=data, token=token, tls_cert=tls_cert, tls_key=tls_key))
+
+
+@app.command()
+def backup(target: Annotated[Path, Argument(help="A new folder.")], data: Data = None) -> None:
+    """Copy a data folder, even while it is in use. To restore it, serve the copy."""
+    from ..settings import Settings
+    from ..store.backup import back_up
+
+    back_up(Settings.of(data=data).data, target)
 
 
 @app.command("filter")
@@ -41,11 +72,16 @@ def filter_(
     errors: Annotated[Path | None, Option(help="The file for undecided events. Default: beside the output.")] = None,
     model: Models = None,
     rate: InputRate = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
 ) -> None:
     """Run a menu on files and write the kept events, with no service."""
     from . import offline
 
-    offline.filter_files(menu, files, out, errors, model or [], rate)
+    offline.filter_files(
+        offline.load_trigger(menu, model or [], _dialect(delimiter, decimal, header)), files, out, errors, rate
+    )
 
 
 @app.command()
@@ -57,18 +93,33 @@ def activate(trigger: TriggerName, menu: MenuFile, url: Url = None, token: Token
 
 
 @app.command()
-def send(trigger: TriggerName, files: Files, rate: InputRate = None, url: Url = None, token: Token = None) -> None:
-    """Send files to a trigger on the service."""
+def send(
+    trigger: TriggerName,
+    files: Files,
+    rate: InputRate = None,
+    restart: Annotated[
+        bool, Option("--restart", help="Send all again, even what an interrupted run had sent.")
+    ] = False,
+    key: Annotated[str | None, Option(help="Runs with the same key and files store them once.")] = None,
+    patience: Annotated[float | None, Option(min=0, help="Seconds to keep retrying. Default: 120.")] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Send files to a trigger on the service. If it is interrupted, run it again, and it goes on."""
     from . import remote
 
-    remote.send(remote.Client(url, token), trigger, files, rate)
+    client, dialect = remote.Client(url, token, patience=patience), _dialect(delimiter, decimal, header)
+    remote.send(client, trigger, files, input_rate=rate, key=key, resume=not restart, **dialect)
 
 
 @app.command()
 def tail(
     trigger: TriggerName,
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing events as they are stored.")] = False,
-    after: Annotated[int, Option(min=0, help="Start after this sieve_seq.")] = 0,
+    after: Annotated[int | None, Option(min=0, help="Start after this sieve_seq.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Stop after this many events.")] = None,
     path: Annotated[str | None, Option(help="Only the events that this path kept.")] = None,
     errors: Annotated[bool, Option("--errors", help="The error events, instead of the kept ones.")] = False,
@@ -89,11 +140,14 @@ def check(
     menu: MenuFile,
     sample: Annotated[Path | None, Argument(exists=True, dir_okay=False, help="Events to try it on.")] = None,
     model: Models = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
 ) -> None:
     """Validate a menu, with no service."""
     from . import studies
 
-    studies.check(menu, sample, model or [])
+    studies.check(menu, sample, model or [], _dialect(delimiter, decimal, header))
 
 
 @app.command()
@@ -105,6 +159,9 @@ def backtest(
     path: Annotated[str | None, Option(help="Take the sample from the events that this path kept.")] = None,
     rate: InputRate = None,
     model: Models = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
@@ -117,7 +174,8 @@ def backtest(
     if trigger:
         report = studies.Client(url, token).backtest(trigger, menu, path=path, input_rate=rate)
     else:
-        report = studies.backtest_files(menu, files or [], against, path, rate, model or [])
+        dialect = _dialect(delimiter, decimal, header)
+        report = studies.backtest_files(menu, files or [], against, path, rate, model or [], dialect)
     studies.show_backtest(report, as_json)
 
 
@@ -127,13 +185,16 @@ def explain(
     file: Annotated[Path, Argument(exists=True, dir_okay=False)],
     row: Annotated[int, Option(min=0, help="The event's row in the file, from 0.")] = 0,
     model: Models = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
     url: Url = None,
     token: Token = None,
 ) -> None:
     """Say why one event is kept or not."""
     from . import studies
 
-    studies.explain(menu, file, row, model or [], url, token)
+    studies.explain(menu, file, row, model or [], _dialect(delimiter, decimal, header), url, token)
 
 
 @app.command()

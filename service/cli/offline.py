@@ -1,7 +1,9 @@
 """Running a menu on files."""
 
 from pathlib import Path
+from typing import Any
 
+from ...events.dialect import Dialect
 from ...events.errors import Invalid
 from ...filters.counts import Counts
 from ...filters.menu import load_menu
@@ -10,19 +12,20 @@ from . import display
 from .sinks import sink
 
 
-def load_trigger(menu_file: Path, given: list[str]) -> Trigger:
-    """`given` holds NAME=FILE pairs."""
+def load_trigger(menu_file: Path, given: list[str], dialect: dict[str, Any]) -> Trigger:
+    """`given` holds NAME=FILE pairs, and `dialect` the options for text files."""
     menu = load_menu(menu_file)
     if any("=" not in pair for pair in given):
         raise Invalid("--model takes NAME=FILE, such as gamma=gamma.sieve")
     named = dict(pair.split("=", 1) for pair in given)
-    return Trigger(menu, {name: _model_file(name, named, menu_file.parent) for name in menu.models.values()})
+    trigger = Trigger(menu, {name: _model_file(name, named, menu_file.parent) for name in menu.models.values()})
+    trigger.program.text_hints = trigger.program.text_hints.using(Dialect.of(**dialect))
+    return trigger
 
 
 def filter_files(
-    menu: Path, files: list[Path], out: Path | None, errors: Path | None, models: list[str], rate: float | None
+    trigger: Trigger, files: list[Path], out: Path | None, errors: Path | None, rate: float | None
 ) -> None:
-    trigger = load_trigger(menu, models)
     errors = errors or (out.with_suffix(f".errors{out.suffix}") if out else Path(f"{files[0].stem}.errors.jsonl"))
     if out and errors.resolve() == out.resolve():
         raise Invalid("--out and --errors name the same file")

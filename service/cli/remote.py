@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,9 +17,11 @@ def show(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
-def send(client: Client, trigger: str, files: list[Path], rate: float | None) -> None:
+def send(client: Client, trigger: str, files: list[Path], **options: Any) -> None:
     with display.file_progress() as progress:
-        counts = client.send(trigger, files, progress, input_rate=rate)
+        counts = client.send(trigger, files, progress, **options)
+    if "resumed" in counts:
+        display.status.print(f"Went on after the {counts['resumed']:,} events that an interrupted run had sent")
     print(json.dumps(counts))
 
 

@@ -16,8 +16,8 @@ from .remote import show
 _ENOUGH = 100_000
 
 
-def check(menu: Path, sample: Path | None, models: list[str]) -> None:
-    trigger, counts, cause = load_trigger(menu, models), Counts(), None
+def check(menu: Path, sample: Path | None, models: list[str], dialect: dict[str, Any]) -> None:
+    trigger, counts, cause = load_trigger(menu, models, dialect), Counts(), None
     print(f"{menu} is valid. It reads: {', '.join(sorted(trigger.program.text_hints.needed)) or 'no column'}")
     if sample is None:
         return
@@ -35,11 +35,19 @@ def check(menu: Path, sample: Path | None, models: list[str]) -> None:
 
 
 def backtest_files(
-    menu: Path, files: list[Path], against: Path | None, path: str | None, rate: float | None, models: list[str]
+    menu: Path,
+    files: list[Path],
+    against: Path | None,
+    path: str | None,
+    rate: float | None,
+    models: list[str],
+    dialect: dict[str, Any],
 ) -> dict[str, Any]:
-    other = load_trigger(against, models) if against else None
+    other = load_trigger(against, models, dialect) if against else None
     with display.file_progress() as progress:
-        return load_trigger(menu, models).backtest(files, input_rate=rate, against=other, path=path, progress=progress)
+        return load_trigger(menu, models, dialect).backtest(
+            files, input_rate=rate, against=other, path=path, progress=progress
+        )
 
 
 def show_backtest(report: dict[str, Any], as_json: bool) -> None:
@@ -63,7 +71,9 @@ def show_backtest(report: dict[str, Any], as_json: bool) -> None:
     display.out.print(table)
 
 
-def explain(menu: str, file: Path, row: int, models: list[str], url: str | None, token: str | None) -> None:
+def explain(
+    menu: str, file: Path, row: int, models: list[str], dialect: dict[str, Any], url: str | None, token: str | None
+) -> None:
     if Path(menu).is_file():
-        return show(load_trigger(Path(menu), models).explain(file, row))
-    show(Client(url, token).explain(menu, file, row))
+        return show(load_trigger(Path(menu), models, dialect).explain(file, row))
+    show(Client(url, token).explain(menu, file, row, **dialect))

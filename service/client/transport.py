@@ -1,6 +1,10 @@
 """Requests to the service, and the bodies that carry events."""
 
+import itertools
 import os
+import random
+import ssl
+import time
 from collections.abc import Iterator
 from typing import Any, Self
 from urllib.parse import quote
@@ -16,6 +20,11 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 ARROW = {"Content-Type": Format.ARROW_STREAM.value}
 #: A request holds about this many bytes of events, in record batches small enough to stay in the server's cache.
 _REQUEST_BYTES, _BATCH_BYTES = 1 << 24, 1 << 20
+#: Seconds to keep retrying by default; for a service that has never answered, whose address may well be wrong, fewer.
+_PATIENCE, _FIRST_PATIENCE = 120, 2
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5
+#: Statuses of the service, or of a proxy before it, that a retry may mend. So may any that has a Retry-After.
+_PASSING = {408, 429, 502, 503, 504}
 
 
 class ServiceError(SieveError):
@@ -27,7 +36,14 @@ class ServiceError(SieveError):
 
 
 class Transport:
-    def __init__(self, url: str | None = None, token: str | None = None, timeout: float | None = 120) -> None:
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        timeout: float | None = 120,
+        patience: float | None = None,
+    ) -> None:
+        self._patience, self._answered = patience, False
         self.url = url or os.environ.get("EVENTSIEVE_URL") or DEFAULT_URL
         token = token or os.environ.get("EVENTSIEVE_TOKEN")
         headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
@@ -42,33 +58,67 @@ class Transport:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, method: str, kind: str, name: str, leaf: str = "", **arguments: Any) -> httpx.Response:
+    def _call(
+        self, method: str, kind: str, name: str, leaf: str = "", repeatable: bool = False, **arguments: Any
+    ) -> httpx.Response:
+        """A GET or a `repeatable` request is retried whatever became of it; another only if it surely did nothing."""
         if params := arguments.get("params"):
             arguments["params"] = {key: value for key, value in params.items() if value is not None}
-        try:
-            response = self._http.request(method, f"/v1/{kind}/{quote(name, safe='@')}{leaf}", **arguments)
-        except httpx.TransportError as error:
-            raise ServiceError(f"no answer from {self.url} ({error}); is `eventsieve serve` running there?") from error
-        if not response.is_success:
-            is_problem = "problem+json" in response.headers.get("content-type", "")
-            raise ServiceError(response.json()["detail"] if is_problem else response.text[:300], response.status_code)
+        repeatable, url, failing = repeatable or method == "GET", f"/v1/{kind}/{quote(name, safe='@')}{leaf}", None
+        for attempt in itertools.count():
+            pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
+            try:
+                response = self._http.request(method, url, **arguments)
+            except httpx.TransportError as cause:
+                error = ServiceError(f"no answer from {self.url} ({cause}); is `eventsieve serve` running there?")
+                hopeful = (repeatable or isinstance(cause, httpx.ConnectError)) and not _is_lasting(cause)
+            else:
+                self._answered, status = True, response.status_code
+                if response.is_success:
+                    break
+                is_problem = "problem+json" in response.headers.get("content-type", "")
+                error = ServiceError(response.json()["detail"] if is_problem else response.text[:300], status)
+                asked = response.headers.get("retry-after", "")
+                hopeful = status == 429 or (repeatable and (status in _PASSING or bool(asked)))
+                pause += int(asked) if asked.isdecimal() else 0
+            failing, patience = failing or time.monotonic(), self._patience
+            if patience is None:
+                patience = _PATIENCE if self._answered else _FIRST_PATIENCE
+            if not hopeful or time.monotonic() + pause > failing + patience:
+                raise error
+            time.sleep(pause)
         return response
 
     def _json(self, method: str, kind: str, name: str, leaf: str = "", **arguments: Any) -> dict[str, Any]:
         return dict(self._call(method, kind, name, leaf, **arguments).json())
 
 
-def bodies(batches: Iterator[Batch]) -> Iterator[dict[str, Any]]:
-    """The arguments of requests that carry the batches, with the messages of each left unjoined."""
+def _is_lasting(error: BaseException | None) -> bool:
+    """Whether the address or its certificate is at fault, which no retry mends."""
+    if isinstance(error, httpx.UnsupportedProtocol | httpx.LocalProtocolError | ssl.SSLCertVerificationError):
+        return True
+    return error is not None and _is_lasting(error.__cause__ or error.__context__)
+
+
+def bodies(batches: Iterator[Batch], skipped: int = 0) -> Iterator[dict[str, Any]]:
+    """The arguments of requests that carry the batches, but for their first `skipped` events.
+
+    The messages of each are left unjoined.
+    """
     parts: list[bytes] = []
     size, layout = 0, None
 
     def body() -> dict[str, Any]:
         content = [*parts, END_OF_STREAM]
-        return {"content": iter(content), "headers": ARROW | {"Content-Length": str(sum(map(len, content)))}}
+        return {"content": content, "headers": ARROW | {"Content-Length": str(sum(map(len, content)))}}
 
     for batch in batches:
         for piece in _pieces(batch):
+            if skipped:
+                first, skipped = skipped, max(skipped - piece.rows, 0)
+                if first >= piece.rows:
+                    continue
+                piece = piece.take(np.arange(first, piece.rows))
             if parts and (piece.layout is not layout or size >= _REQUEST_BYTES):
                 yield body()
                 parts, size = [], 0

@@ -1,71 +1,28 @@
 """The client's calls for menus and events."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from ...events import sources
-from ...events.errors import Invalid, SieveError
-from ...events.hints import Hints
+from ...events.dialect import Dialect
+from ...events.errors import Invalid
 from ...events.tables import table_of
 from ...filters.menu import MenuSource, load_menu
-from ...filters.parsed import ParsedMenu
-from .models import Models
-from .transport import bodies
+from ..inputs import load_hints
+from .transport import Transport, bodies
 
 _PAGE = 100_000
 
 
-class Triggers(Models):
+class Triggers(Transport):
     def activate(self, name: str, menu: MenuSource) -> dict[str, Any]:
         """Make a menu the trigger's own, and return it with its models pinned."""
         return self._json("PUT", "triggers", name, json=load_menu(menu).document())
 
     def menu(self, name: str) -> dict[str, Any]:
         return self._json("GET", "triggers", name)
-
-    def send(
-        self,
-        name: str,
-        events: sources.Source,
-        progress: sources.Progress | None = None,
-        *,
-        input_rate: float | None = None,
-    ) -> dict[str, Any]:
-        """Send events to a trigger, and return the counts once the kept ones are on disk.
-
-        More than about 16 MB go in several requests, each all or nothing; an error says how many events had arrived.
-        """
-        hints = Hints()
-        if not sources.is_table(events):
-            menu_now, hints = self._hints(name)
-            if sources.has_files(events):
-                menu_now.check_clock(input_rate)
-        totals, paths, menu = Counter[str](), Counter[str](), None
-        try:
-            for body in bodies(sources.batches(events, hints, progress)):
-                body["headers"] |= {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}
-                answer = self._json("POST", "triggers", name, "/events", **body)
-                menu = answer.pop("menu")
-                paths.update(answer.pop("paths"))
-                totals.update(answer)
-        except SieveError as error:
-            if totals["seen"]:
-                error.args = (f"{error} (the first {totals['seen']:,} events were accepted)",)
-            raise
-        return {count: totals[count] for count in ("seen", "kept", "errors")} | {"paths": dict(paths), "menu": menu}
-
-    def _hints(self, name: str) -> tuple[ParsedMenu, Hints]:
-        """A trigger's menu, and how to read text as it would."""
-        menu = ParsedMenu(
-            load_menu({key: value for key, value in self.menu(name).items() if key not in ("name", "menu")})
-        )
-        hints = menu.hints()
-        for card in map(self.card, menu.menu.models.values()):
-            hints |= self._hints_of(card)
-        return menu, hints
 
     def history(self, name: str) -> list[dict[str, Any]]:
         """Every menu that a trigger has had, oldest first."""
@@ -82,19 +39,24 @@ class Triggers(Models):
         params, document = {"path": path, "input_rate": input_rate}, load_menu(menu).document()
         return self._json("POST", "triggers", name, "/backtest", params=params, json=document, timeout=None)
 
-    def explain(self, name: str, events: sources.Source, row: int = 0) -> dict[str, Any]:
-        """What the trigger would do with one event, and why."""
-        event = sources.one_event(sources.batches(events, self._hints(name)[1]), row)
+    def explain(self, name: str, events: sources.Source, row: int = 0, **dialect: Any) -> dict[str, Any]:
+        """What the trigger would do with one event, and why. It takes `delimiter`, `decimal` and `header` too."""
+        hints = load_hints(self._json("GET", "triggers", name, "/inputs")["columns"]).using(Dialect.of(**dialect))
+        event = sources.one_event(sources.batches(events, hints), row)
         return self._json("POST", "triggers", name, "/explain", **next(bodies(iter([event]))))
 
     def replay(self, name: str) -> dict[str, Any]:
         """Put the error stream to the active menu."""
         return self._json("POST", "triggers", name, "/replay", timeout=None)
 
+    def archive(self, name: str) -> None:
+        """Move every event stored so far to the Parquet archive now."""
+        self._call("POST", "triggers", name, "/archive", repeatable=True, timeout=None)
+
     def pages(
         self,
         name: str,
-        after: int = 0,
+        after: int | None = None,
         limit: int | None = None,
         path: str | None = None,
         errors: bool = False,
@@ -115,13 +77,23 @@ class Triggers(Models):
             limit = limit and limit - page.num_rows
 
     def read(
-        self, name: str, after: int = 0, limit: int | None = None, path: str | None = None, errors: bool = False
+        self,
+        name: str,
+        after: int | None = None,
+        limit: int | None = None,
+        path: str | None = None,
+        errors: bool = False,
     ) -> pa.Table:
-        """The kept events whose `sieve_seq` is above `after`, or with `errors` the error events."""
+        """The kept events whose `sieve_seq` is above `after`, or with `errors` the error events.
+
+        By default it starts at the oldest that retention has left; an `after` before that is an error.
+        """
         pages = list(self.pages(name, after, limit, path, errors))
         batches = [batch for page in pages for batch in page.to_batches() if batch.num_rows]
         return table_of(batches) if batches or not pages else pages[0]
 
-    def follow(self, name: str, after: int = 0, path: str | None = None, errors: bool = False) -> Iterator[pa.Table]:
+    def follow(
+        self, name: str, after: int | None = None, path: str | None = None, errors: bool = False
+    ) -> Iterator[pa.Table]:
         """Like `read`, a table at a time, and then each new one as it is stored."""
         return (page for page in self.pages(name, after, None, path, errors, wait=30) if page.num_rows)

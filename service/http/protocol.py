@@ -16,6 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from ...events.errors import Unreadable
 from ...events.formats import Format
 from ..errors import HeadTooLarge, Stalled
+from ..logs import log
 from . import calls, hot
 from .access import ADMIN, INGEST
 from .app import App
@@ -96,6 +97,7 @@ class Connection(asyncio.BufferedProtocol):
         self._idle = 0 if heard or self._unsent or http.lent or http.answering else self._idle + self._period
         if self._unsent:
             if self._unsent == unsent and not heard:
+                log.info("closed a connection whose answer has lain unread for %g seconds", self._period)
                 self._transport.abort()
         elif http.flow.read_paused or (http.answering and http.cycle.waiting_for_100_continue):
             self._heard = _PROGRESS  # The wait is not the client's doing.

@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...events.arrays import is_text, plain
+from ...events.arrays import contains, is_text, plain
 from ...events.files import replacing
+from ...events.take import DICTIONARY_IDS
 from ...filters.legend import SEQ
 from .database import make_folder
 
 _t = pa.types
 #: Reading one event decodes its whole row group.
 _GROUP_BYTES, _LEAST_GROUP_ROWS = 1 << 23, 256
-_EXACT = (_t.is_null, _t.is_boolean, _t.is_integer, _t.is_floating, _t.is_date32, _t.is_duration, _t.is_time64)
-_EXACT += (is_text, _t.is_string_view, _t.is_binary, _t.is_large_binary, _t.is_binary_view)  # type: ignore[assignment]
+_VIEWS = {pa.string_view().id, pa.binary_view().id}
+_PLAIN = {pa.type_for_alias(name).id for name in ("null", "bool", "date32", "duration[s]", "time64[us]")}
+_PLAIN |= {pa.type_for_alias(name).id for name in ("string", "large_string", "binary", "large_binary")}
 
 
 def companion_of(file: Path) -> Path:
@@ -29,29 +31,59 @@ def companion_of(file: Path) -> Path:
     return file.parent.with_name(f"{file.parent.name}-arrow") / file.with_suffix(".arrows").name
 
 
-def _is_exact(kind: pa.DataType) -> bool:
-    """Whether Parquet gives back any value of a type, in that type."""
-    if _t.is_timestamp(kind) or _t.is_time32(kind):
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether Parquet is known to give back any value of a type, in that type."""
+    if _t.is_timestamp(kind):
         return bool(kind.unit != "s")
-    if _t.is_decimal(kind):
-        return bool(0 <= kind.scale <= kind.precision)
-    if _t.is_fixed_size_binary(kind):
-        return bool(kind.byte_width)
-    if _t.is_fixed_size_list(kind):
-        return bool(kind.list_size) and not _t.is_null(kind.value_type) and _is_exact(kind.value_type)
-    if _t.is_struct(kind) or _t.is_list(kind) or _t.is_large_list(kind) or _t.is_map(kind):
+    if _t.is_struct(kind) or _t.is_list(kind) or _t.is_large_list(kind):
         fields = [kind.field(i) for i in range(kind.num_fields)]
-        return 0 < len({field.name for field in fields}) == len(fields) and all(_is_exact(f.type) for f in fields)
-    return any(test(kind) for test in _EXACT)
+        return 0 < len({field.name for field in fields}) == len(fields) and all(_is_plain(f.type) for f in fields)
+    return bool(kind.id in _PLAIN or _t.is_integer(kind) or _t.is_floating(kind))
+
+
+def _comes_back(column: pa.ChunkedArray) -> bool:
+    """Whether Parquet gives back these values. A dictionary it would number anew, however it does in a trial."""
+    import pyarrow.parquet
+
+    if contains(column.type, DICTIONARY_IDS):
+        return False
+    try:
+        _write_parquet(pa.table({"column": column}), sink := pa.BufferOutputStream())
+        (found,) = pyarrow.parquet.ParquetFile(pa.BufferReader(sink.getvalue())).read(use_threads=False).columns
+        return bool(_as(found, column.type).equals(column))  # A NaN fails this, which errs on the safe side.
+    except (pa.ArrowException, OSError):
+        return False
+
+
+def _as(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    if column.type == kind:
+        return column
+    (cast := column.cast(kind)).validate()
+    return cast
+
+
+def _unviewed(kind: pa.DataType) -> pa.DataType:
+    """A type with plain strings for its views, which pandas cannot read within a list."""
+    if _t.is_string_view(kind) or _t.is_binary_view(kind):
+        return pa.large_string() if _t.is_string_view(kind) else pa.large_binary()
+    fields = [kind.field(i).with_type(_unviewed(kind.field(i).type)) for i in range(kind.num_fields)]
+    if _t.is_struct(kind):
+        return pa.struct(fields)
+    if _t.is_map(kind):
+        return pa.map_(*fields[0].type, keys_sorted=kind.keys_sorted)
+    if _t.is_list(kind) or _t.is_fixed_size_list(kind):
+        return pa.list_(*fields, getattr(kind, "list_size", -1))
+    return pa.large_list(*fields) if _t.is_large_list(kind) else kind
 
 
 def write_file(table: pa.Table, file: Path) -> int:
     """Put events on disk, and return the bytes that they take there."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    doubtful = [field.name for field in table.schema if not _is_plain(field.type)]
     try:
-        return _write(table, file, [field.name for field in table.schema if not _is_exact(field.type)])
+        return _write(table, file, [name for name in doubtful if not _comes_back(columns[name])])
     except pa.ArrowException:  # Such as a null in a field that is declared to have none.
-        odd = [field.name for field in table.schema if not (_is_exact(field.type) and _can_hold(table[field.name]))]
-        return _write(table, file, odd)
+        return _write(table, file, [name for name, column in columns.items() if not _comes_back(column)])
 
 
 def _write(table: pa.Table, file: Path, odd: list[str]) -> int:
@@ -71,6 +103,9 @@ def _write(table: pa.Table, file: Path, odd: list[str]) -> int:
 def _write_parquet(table: pa.Table, sink: Any) -> None:
     import pyarrow.parquet
 
+    for position, field in enumerate(table.schema):
+        if contains(field.type, _VIEWS):
+            table = table.set_column(position, field.name, _as(table.column(position), _unviewed(field.type)))
     rows = max(_GROUP_BYTES * table.num_rows // max(table.get_total_buffer_size(), 1), _LEAST_GROUP_ROWS)
     # Measurements seldom repeat, and trying a dictionary on them takes most of the time.
     texts = [field.name for field in table.schema if not (_t.is_primitive(field.type) or _t.is_nested(field.type))]
@@ -121,7 +156,7 @@ class ArchivedFile(contextlib.ExitStack):
                 continue
             held = self._read(group, exact)
             columns = [
-                odd[field.name].slice(start, len(seqs)) if field.name in odd else held[field.name].cast(field.type)
+                odd[field.name].slice(start, len(seqs)) if field.name in odd else _as(held[field.name], field.type)
                 for field in self._schema
             ]
             yield from pa.Table.from_arrays(columns, schema=self._schema).slice(skipped).to_batches()

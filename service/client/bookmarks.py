@@ -1,0 +1,73 @@
+"""How far the sending of some events has got. That of a file is kept on disk, so that a later run can go on."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, PrivateAttr
+
+
+class Bookmark(BaseModel):
+    #: What the idempotency keys of its requests start with.
+    run: str = Field(default_factory=lambda: secrets.token_hex(12))
+    requests: int = 0
+    finished: bool = False
+    totals: Counter[str] = Counter()
+    paths: Counter[str] = Counter()
+    menu: str | None = None
+    _file: int | None = PrivateAttr(None)
+
+    @property
+    def key(self) -> str:
+        """That of the next request. Keys that ascend are the cheapest for the service to store."""
+        return f"{self.run}-{self.requests:08}"
+
+    def add(self, answer: dict[str, Any]) -> None:
+        self.totals.update({count: answer[count] for count in ("seen", "kept", "errors")})
+        self.paths.update(answer["paths"])
+        self.requests, self.menu = self.requests + 1, answer["menu"]
+        self.save()
+
+    def save(self) -> None:
+        if self._file is not None:  # One write, which no kill can split.
+            os.pwrite(self._file, self.model_dump_json().encode().ljust(os.fstat(self._file).st_size), 0)
+            os.fsync(self._file)
+
+
+def place_of(file: Path, *destination: object) -> Path:
+    """Where the bookmark of a file is. One that has changed is another file."""
+    status = file.stat()
+    identity = json.dumps([str(file.resolve()), status.st_size, status.st_mtime_ns, *destination])
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(state, "eventsieve", "sends", hashlib.sha256(identity.encode()).hexdigest()[:32])
+
+
+@contextlib.contextmanager
+def opened(place: Path | None, resume: bool) -> Iterator[Bookmark]:
+    """The bookmark in a place. It is in memory only if nothing can be written there, or another send has it open."""
+    with contextlib.ExitStack() as stack:
+        bookmark = Bookmark()
+        if place and sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                place.parent.mkdir(parents=True, exist_ok=True)
+                stack.callback(os.close, file := os.open(place, os.O_RDWR | os.O_CREAT, 0o600))
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if resume and (text := place.read_bytes()):
+                    bookmark = Bookmark.model_validate_json(text)
+                bookmark._file = file
+        bookmark.save()
+        yield bookmark
+
+
+def discard(place: Path | None, bookmark: Bookmark) -> None:
+    if place and bookmark._file is not None:
+        place.unlink(missing_ok=True)

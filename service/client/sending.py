@@ -1,0 +1,88 @@
+"""Sending events to a trigger, each exactly once."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ...events import sources
+from ...events.dialect import Dialect
+from ...events.errors import Invalid, SieveError
+from ...events.hints import Hints
+from ..inputs import load_hints
+from . import bookmarks
+from .transport import Transport, bodies
+
+
+class Sending(Transport):
+    def send(
+        self,
+        name: str,
+        events: sources.Source,
+        progress: sources.Progress | None = None,
+        *,
+        input_rate: float | None = None,
+        key: str | None = None,
+        resume: bool = True,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        header: bool | None = None,
+    ) -> dict[str, Any]:
+        """Send events to a trigger, and return the counts once the kept ones are on disk.
+
+        They go in requests of about 16 MB, each all or nothing, and stored once however often it is retried. If a call
+        with files is interrupted, the next one goes on where it stopped, unless `resume` is False; the counts then
+        include the `resumed` events that had arrived before. Calls with the same `key` and events store them once.
+        """
+        dialect, hints, created = Dialect.of(delimiter=delimiter, decimal=decimal, header=header), Hints(), None
+        if key is not None and not (key.isascii() and key.isprintable() and 0 < len(key.strip()) == len(key) <= 200):
+            raise Invalid("a key has 1 to 200 printable ASCII characters, and no space at either end")
+        if not sources.is_table(events):
+            facts = self._json("GET", "triggers", name, "/inputs")
+            hints, created = load_hints(facts["columns"]).using(dialect), facts["created"]
+            if facts["needs_input_rate"] and not input_rate and sources.has_files(events):
+                raise Invalid(f'the menu of "{name}" has budgets or cooldowns but no `time`; state the input rate')
+        rate = {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}
+        parts = [(events, None)] if key else _parts(events, name, created)
+        marks: list[bookmarks.Bookmark] = []
+        resumed = 0
+        try:
+            for source, place in parts:
+                with bookmarks.opened(place, resume) as mark:
+                    marks.append(mark)
+                    mark.run, resumed = key or mark.run, resumed + mark.totals["seen"]
+                    left = iter(()) if mark.finished else sources.batches(source, hints, progress)
+                    for body in bodies(left, mark.totals["seen"]):
+                        body["headers"] |= rate | {"Idempotency-Key": mark.key}
+                        mark.add(self._json("POST", "triggers", name, "/events", repeatable=True, **body))
+                    mark.finished = True
+                    mark.save()
+        except SieveError as error:
+            if seen := sum(mark.totals["seen"] for mark in marks):
+                again = "; sending the same files again goes on from there" if parts[0][1] else ""
+                error.args = (f"{error} (the first {seen:,} events were accepted{again})",)
+            raise
+        for (_, place), mark in zip(parts, marks, strict=True):
+            bookmarks.discard(place, mark)
+        return _summary(marks) | ({"resumed": resumed} if resumed else {})
+
+
+def _parts(events: sources.Source, *destination: object) -> list[tuple[sources.Source, Path | None]]:
+    """Each file with the place of its bookmark; any other source is one part, with none."""
+    files = events if isinstance(events, list | tuple) else [events]
+    if not files or not all(isinstance(file, str | os.PathLike) for file in files):
+        return [(events, None)]
+    parts: list[tuple[sources.Source, Path | None]] = []
+    times = Counter[Path]()
+    for file in map(Path, files):
+        times[file.resolve()] += 1
+        parts.append((file, bookmarks.place_of(file, times[file.resolve()], *destination)))
+    return parts
+
+
+def _summary(marks: list[bookmarks.Bookmark]) -> dict[str, Any]:
+    paths = Counter[str]()
+    for mark in marks:
+        paths.update(mark.paths)
+    totals = {count: sum(mark.totals[count] for mark in marks) for count in ("seen", "kept", "errors")}
+    return totals | {"paths": dict(paths), "menu": marks[-1].menu}

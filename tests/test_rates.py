@@ -71,6 +71,13 @@ def test_overlaps_shares_bytes_and_the_cut_flow(server, name):
     assert f"{rates['paths']['a']['overlap']['b']:,}" in shown
 
 
+def test_undecided_events_leave_the_cut_flow_at_a_step_of_their_own(server, name):
+    server.client.activate(name, {"paths": {"p": {"when": "x > 0 and y > 0"}}})
+    server.client.send(name, {"x": [1, None, None, -1], "y": [1, 1, -1, None]})
+    flow = server.client.rates(name)["paths"]["p"]["cut_flow"]
+    assert [(cut["step"], cut["left"]) for cut in flow] == [("x > 0", 3), ("y > 0", 2), ("is decided", 1)]
+
+
 def test_a_new_menu_starts_a_new_cut_flow_and_keeps_the_other_counts(server, name):
     server.client.activate(name, {"paths": {"p": {"when": "x > 0 and y > 0"}, "old": {}}})
     first = server.client.send(name, events(1000))["paths"]["p"]

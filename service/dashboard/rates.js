@@ -11,6 +11,7 @@ const TROUBLE = {
   silent: "has stopped keeping events",
 };
 const find = (mapping, name) => (mapping && Object.hasOwn(mapping, name) ? mapping[name] : undefined);
+const furthest = (model) => Object.entries(model.features).sort((a, b) => b[1].distance - a[1].distance);
 const toneOf = (status) => (status === "ok" ? "good" : status === "drifted" || status in TROUBLE ? "bad" : "");
 
 /** The paths in the menu's order, then those of past menus that kept something in the window. */
@@ -40,7 +41,7 @@ export function drawSummary({ rates, trigger, drift, efficiency }) {
     tile("errors-tile", "Errors", short(rates.errors_hz, "Hz"), `${whole(rates.errors)} events`, rates.errors ? "bad" : ""));
 
   const alert = (...children) => el("p", { class: "alert" }, children);
-  const drifted = (model) => Object.keys(model.features).filter((name) => model.features[name].drifted);
+  const drifted = (model) => furthest(model).filter(([, own]) => own.drifted).map(([name]) => name);
   show("alerts",
     Object.entries(drift.paths).filter(([, path]) => path.status in TROUBLE).slice(0, 5)
       .map(([name, path]) => alert("Path ", el("b", {}, name), ` ${TROUBLE[path.status]}.`)),
@@ -121,8 +122,7 @@ export function drawDrift({ limit, models }) {
     el("h3", {}, alias, " ", small(own.model), " ", badge(own.status, toneOf(own.status))),
     own.status === "learning" && empty("Waiting for enough events."),
     own.status === "no profile" && empty("Its training events are not known, as for any imported model."),
-    el("div", { class: "limited" },
-      Object.entries(own.features).sort((a, b) => b[1].distance - a[1].distance).slice(0, MOST_FEATURES).map(feature)),
+    el("div", { class: "limited" }, furthest(own).slice(0, MOST_FEATURES).map(feature)),
   ];
   const entries = Object.entries(models), measured = entries.some(([, own]) => Object.keys(own.features).length);
   show("drift", entries.length ? [entries.map(model), measured && empty(`The furthest features. Drift is a distance clearly past the mark, ${limit}.`)]

@@ -34,7 +34,7 @@ _COUNTERS = {
     "path_would_keep": "Events that a shadow path would have kept.",
     "path_would_add": "Events that a shadow path would have kept, and no other path did.",
     "path_overlap": "Events that two paths both kept.",
-    "path_cut_left": "Events left after a path's first conditions, under the active menu.",
+    "path_cut_left": "Events that a path's first conditions did not reject, under the active menu.",
 }
 _GAUGES = {
     "store_up": "Whether the last commit succeeded.",
@@ -130,7 +130,7 @@ def _paths(snapshot: Snapshot) -> Iterator[Point]:
         path = {"path": rule.name}
         yield from ((f"path_{name}", count, path) for name, count in report["paths"][rule.name].items())
         yield "path_shared", rates.shared(named, rule.name), path
-        yield from (("path_cut_left", n, path | {"cuts": str(cuts)}) for cuts, n in enumerate(left[:-1][:MOST]))
+        yield from (("path_cut_left", n, path | {"cuts": str(cuts)}) for cuts, n in enumerate(left[:-2][:MOST]))
         if (threshold := snapshot.thresholds.get(rule.name)) is not None:
             yield "path_threshold", threshold, path
         if (budget := rule.budget_hz) is not None:

@@ -17,6 +17,7 @@ from ...filters.counts import (
     SEEN,
     TOTAL_NAMES,
     TOTALS,
+    UNDECIDED,
     WHOLE,
     WOULD_KEEP,
     Counts,
@@ -73,20 +74,25 @@ def stage_seconds(named: Counter[Key]) -> dict[str, float]:
 
 
 def steps_left(counts: Counts, program: Program) -> dict[str, list[int]]:
-    """For each path, under the present menu: the events seen, those left after each condition, and those kept."""
+    """For each path, under the present menu: the events seen, not rejected by each condition, passed, and kept."""
     numbers = counts.vector.tolist()
     flow, left = iter(numbers[len(numbers) - program.scheme.flow :]), {}
     for number, (name, cuts) in enumerate(program.cuts.items()):
         own = numbers[TOTALS + PER_PATH * number :][:PER_PATH]
         kept = own[WOULD_KEEP if program.paths[name].shadow else PATH_KEPT]
-        left[name] = [numbers[SEEN], *itertools.islice(flow, len(cuts) - 1), own[PASSED], kept]
+        steps = [numbers[SEEN], *itertools.islice(flow, len(cuts) - 1), own[PASSED] + own[UNDECIDED], own[PASSED], kept]
+        left[name] = list(itertools.accumulate(steps, min))  # A replayed event passes without having entered.
     return left
 
 
 def cut_flows(counts: Counts, program: Program) -> dict[str, list[dict[str, Any]]]:
     flows = {}
     for name, left in steps_left(counts, program).items():
-        steps = [*map(ast.unparse, program.cuts[name]), _stages_of(program.paths[name])]
+        steps = [
+            *map(ast.unparse, program.cuts[name]),
+            "is decided" * (left[-2] < left[-3]),
+            _stages_of(program.paths[name]),
+        ]
         flows[name] = [
             {"step": step, "entered": before, "left": after, "share_interval": binomial(after, before)}
             for step, (before, after) in zip(steps, itertools.pairwise(left), strict=True)

@@ -48,7 +48,8 @@ async def offer(server, request, rate, seconds):
 def benchmark(everyone, seconds=60):
     os.sched_setaffinity(0, {GENERATOR})
     table = common.events(100_000, seed=7)
-    model = es.train(table.append_column("y", [np.array(table["x0"]) > 1]), label="y", kind="knn", k=15, cv=0)
+    labels = np.array(table["x0"]) + np.random.default_rng(0).normal(size=len(table)) > 1
+    model = es.train(table.append_column("y", [labels]), label="y", kind="knn", k=15, cv=0)
     request = load.request("/v1/triggers/slow/events", stream(common.events(ROWS)), Content_Type=ARROW)
     with Eventsieve() as server, es.Client(server.url) as client:
         client.upload("slow", model)

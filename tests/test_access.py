@@ -78,6 +78,10 @@ def test_each_token_reaches_its_own_routes_over_tls(tmp_path, monkeypatch):
         monkeypatch.delenv("SSL_CERT_FILE")
         with es.Client(server.url, admin, patience=1000) as client, pytest.raises(es.ServiceError, match="CERTIFICATE"):
             client.rates("t")
+        assert server.http.get("/readyz").status_code == 200  # This connection stays open, and must not delay the end.
+        server.process.terminate()
+        server.process.wait(60)
+    assert [record for record in server.records() if record["level"] == "error"] == []
     assert (
         "must be plain PEM" in cli("serve", "--tls-cert", tmp_path / "events.csv", "--data", tmp_path, status=1).stderr
     )

@@ -5,11 +5,12 @@ import resource
 import sqlite3
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 from naive import blobs, table_of
-from running import Server, cli, stream
+from running import Server, cli, head, stream
 
 import eventsieve as es
 
@@ -40,20 +41,23 @@ def test_models_menus_counts_and_position_survive_a_restart(tmp_path):
         assert server.client.card("m")["version"] == 2
 
 
-def test_sigterm_finishes_the_request_under_way(tmp_path):
+def test_sigterm_finishes_the_requests_under_way(tmp_path):
     with Server(tmp_path) as server:
         server.client.activate("t", TENTH)
-
-        def slowly():
-            yield body(0)[:100]
+        with server.connect() as direct, server.connect() as through_asgi, ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(server.http.get, "/v1/triggers/t/errors?wait=300")
+            for connection, query in [(direct, ""), (through_asgi, "?header=true")]:
+                connection.sendall(head(f"/v1/triggers/t/events{query}", len(body(0)), Expect="100-continue"))
+                assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
             time.sleep(0.2)
             server.process.terminate()
-            time.sleep(0.5)
-            yield body(0)[100:]
-
-        assert server.post("t", slowly(), **{"Content-Length": str(len(body(0)))}).json()["kept"] == 100
+            assert waiting.result().status_code == 200
+            for request, connection in enumerate([direct, through_asgi]):
+                connection.sendall(body(request))
+                assert connection.recv(12) == b"HTTP/1.1 200"
+        server.process.wait(60)
     with Server(tmp_path) as server:
-        assert server.client.read("t").num_rows == 100
+        assert server.client.read("t").num_rows == 200
 
 
 def test_counts_of_requests_that_keep_nothing_reach_the_disk_within_a_second(tmp_path):

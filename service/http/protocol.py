@@ -54,6 +54,8 @@ class _Uvicorn(HttpToolsProtocol):
         self.stopping = True
         if not self.lent:
             super().shutdown()
+            if self.scheme == "https" and not self.answering:  # An idle client never returns TLS's farewell.
+                self.loop.call_later(1, self.transport.abort)
 
     @property
     def answering(self) -> bool:

@@ -118,7 +118,9 @@ class Database:
             raise Conflict(f"cannot open {self._path}: {error}") from None
 
     def connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA temp_store = MEMORY")  # The data folder may be the only place that can be written.
+        return connection
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:

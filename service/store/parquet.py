@@ -126,7 +126,7 @@ def _nearest(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if _t.is_dictionary(column.type) and is_text(column.type.value_type):
         ways.insert(0, lambda chunk: chunk.cast(pa.dictionary(pa.int32(), column.type.value_type)))
     for way in ways:
-        with contextlib.suppress(pa.ArrowException, KeyError):  # pyarrow has no class for two types of interval.
+        with contextlib.suppress(pa.ArrowException):
             if _can_hold(nearest := pa.chunked_array(map(way, column.chunks))):
                 return nearest
     return None

@@ -1,6 +1,7 @@
 """Late labels, and what they say of precision and efficiency."""
 
 import json
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -102,7 +103,7 @@ def test_the_last_label_wins_in_any_format_and_across_a_restart(tmp_path):
     big = 2**64 - 1
     table = pa.table({"run": ["a", "a", "007"], "event": pa.array([big, big - 1, 5], pa.uint64())})
     (file := tmp_path / "labels.csv").write_text(f"Run;Event;Label\na;{big};h\n007;5;h\n7;5;g\na;{big};g\n")
-    with Server(tmp_path / "data") as server:
+    with Server(tmp_path / "data", env={"EVENTSIEVE_ARCHIVE_SECONDS": "0.1"}) as server:
         server.client.activate("t", {"id": ["run", "event"], "paths": {"all": {}}})
         server.client.send("t", table)
         refusal = cli("label", "t", file, "--url", server.url, status=1).stderr
@@ -110,15 +111,20 @@ def test_the_last_label_wins_in_any_format_and_across_a_restart(tmp_path):
         answer = json.loads(cli("label", "t", file, "--positive", "g", "--url", server.url).stdout)
         assert answer == {"received": 4, "labelled": 2, "unknown": 1, "unknown_ids": [{"run": "7", "event": 5}]}
         assert server.client.efficiency("t")["precision"] == 1 / 2
-        body = [{"run": "007", "event": 5, "class": "g"}, {"run": "a", "event": big - 1, "class": "h"}]
+        body = [{"run": "007", "event": 5, "class": "G "}, {"run": "a", "event": big - 1, "class": "h"}]
         assert server.http.post("/v1/triggers/t/labels", json=body).json()["labelled"] == 2
         report = server.client.efficiency("t")
         assert (report["precision"], report["efficiency"]) == (2 / 3, 1)
         assert server.client.efficiency("t", positive="h")["precision"] == 1 / 3
         assert "no event has the label" in server.client.efficiency("t", positive="gamma")["note"]
-    with Server(tmp_path / "data") as server:
-        assert server.client.efficiency("t") == report
-        assert "66.67%" in cli("efficiency", "t", "--url", server.url).stdout
+        assert any(time.sleep(0.1) or list(tmp_path.rglob("*.parquet")) for _ in range(300))
+    with Server(tmp_path / "data", env={"EVENTSIEVE_TOKEN": "admin", "EVENTSIEVE_INGEST_TOKEN": "in"}) as server:
+        with es.Client(server.url, "admin") as admin, es.Client(server.url, "in") as labeller:
+            assert admin.efficiency("t") == report
+            assert labeller.label("t", table.append_column("label", [["g"] * 3]))["labelled"] == 3
+            with pytest.raises(es.SieveError, match="admin"):
+                labeller.retrain("t")
+        assert "3 of 3" in cli("efficiency", "t", "--url", server.url, "--token", "admin").stdout
 
 
 @pytest.mark.parametrize(

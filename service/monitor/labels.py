@@ -77,7 +77,7 @@ class Labels:
 
     def __init__(self, engine: Engine, name: str, ids: list[str]) -> None:
         self._engine, self._number, self.index = engine, engine.station(name).ledger.number, Index(engine, name, ids)
-        #: The code of each class in the index. True and 1 are one class, as are False and 0.
+        #: The code of each class in the index, by its first spelling.
         self.codes: dict[Label, int] = {}
         #: The class that was last said to be the signal.
         self.positive: str | None = None
@@ -96,6 +96,8 @@ class Labels:
                 self._apply(places[found], np.frombuffer(codes, "<i4")[found], json.loads(classes), random, positive)
 
     def _apply(self, places: Array, codes: Array, classes: list[Label], random: bool, positive: str | None) -> None:
+        spellings = {_name(label): label for label in self.codes}
+        classes = [spellings.setdefault(_name(label), label) for label in classes]
         own = np.array([0, *(self.codes.setdefault(label, len(self.codes) + 1) for label in classes)], np.int32)
         rows, self.positive = self.index.rows, positive or self.positive
         rows["label"][places] = own[codes]
@@ -136,14 +138,18 @@ def _ids_at(parts: list[Batch], rows: Array) -> list[dict[str, Any]]:
     return ids
 
 
-def signal_among(classes: list[Label], stated: str | None, models: Iterable[Model]) -> Label:
+def _name(label: Label) -> str:
+    """What is the same however a format spells a class."""
+    name = str(label).casefold()
+    return {"true": "1", "false": "0"}.get(name, name)
+
+
+def signal_among(classes: Iterable[Label], stated: str | None, models: Iterable[Model]) -> Label:
     """The class that is wanted: the stated one, else the positive one of a model with such classes, else true or 1."""
-    by_name = {str(label).casefold(): label for label in classes}
+    by_name = {_name(label): label for label in classes}
     for model in models:
-        if not stated and model.positive is not None and by_name.keys() <= {str(c).casefold() for c in model.classes}:
+        if not stated and model.positive is not None and by_name.keys() <= set(map(_name, model.classes)):
             stated = str(model.classes[model.positive])
-    if not stated and not by_name.keys() <= {"true", "false", "1", "0", "-1"}:
-        raise Invalid(f"the labels are {listing(map(str, classes))}; say which is the signal with `positive`")
-    if stated and (stated in classes or stated.casefold() not in ("true", "1")):
-        return stated if stated in classes else by_name.get(stated.casefold(), stated)
-    return by_name.get("true", by_name.get("1", 1))
+    if not stated and not by_name.keys() <= {"1", "0", "-1"}:
+        raise Invalid(f"the labels are {listing(map(str, by_name.values()))}; say which is the signal with `positive`")
+    return by_name.get(_name(stated or 1), stated or 1)

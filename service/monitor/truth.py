@@ -95,7 +95,9 @@ class Truth:
         station = self._engine.station(name)
         aliases = station.active().menu.models
         if model is None and len(aliases) != 1:
-            raise Invalid("say which model to retrain" + (f": {' or '.join(aliases)}" if aliases else ""))
+            raise Invalid(
+                "say which model to retrain" + (f": {' or '.join(aliases)}" if aliases else "; the menu uses none")
+            )
         version = self._engine.model_version(aliases.get(model, model) if model else next(iter(aliases.values())))
         async with self._turn(station) as own:
             rows = own.index.rows
@@ -134,7 +136,7 @@ class Truth:
 
 def _signal(station: Station, classes: Iterable[Label], stated: str | None) -> Label:
     models = station.trigger.program.models.values() if station.trigger else ()
-    return labels.signal_among(list(dict.fromkeys(classes)), stated, models)
+    return labels.signal_among(classes, stated, models)
 
 
 def _options(card: dict[str, Any], given: dict[str, Any], signal: Label | None) -> Options:

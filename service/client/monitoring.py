@@ -44,7 +44,9 @@ class Monitoring(Transport):
         params = {"label": label, "positive": None if positive is None else str(positive), "random": random}
         total: dict[str, Any] = {"received": 0, "labelled": 0, "unknown": 0, "unknown_ids": []}
         for body in bodies(sources.batches(labels, label_hints(ids, label).using(Dialect.of(**dialect)))):
-            answer = self._json("POST", "triggers", name, "/labels", params=params, timeout=None, **body)
+            answer = self._json(
+                "POST", "triggers", name, "/labels", params=params, timeout=None, repeatable=True, **body
+            )
             total = {key: value + answer[key] for key, value in total.items()}
         return total | {"unknown_ids": total["unknown_ids"][:_EXAMPLES]}
 

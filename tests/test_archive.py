@@ -233,6 +233,18 @@ def test_a_large_stream_is_read_across_row_groups_and_files(server, name):
         assert np.array_equal(kept["second"].cast("int64"), expected)
 
 
+def test_events_that_each_bring_a_new_column_share_few_files_of_bounded_width(server, name):
+    server.client.activate(name, ALL)
+    for number in range(300):
+        server.http.post(f"/v1/triggers/{name}/events", json={f"key {number}": number}).raise_for_status()
+    server.client.archive(name)
+    assert [pq.read_metadata(file).num_columns < 300 for file in files(server, name)] == [True, True]
+    found = [event for page in server.client.pages(name) for event in page.drop_columns(SIEVE).to_pylist()]
+    assert [{key: value for key, value in event.items() if value is not None} for event in found] == [
+        {f"key {number}": number} for number in range(300)
+    ]
+
+
 def test_archived_errors_can_be_replayed(server, name):
     server.client.activate(name, {"paths": {"high": {"when": "x > 1"}}})
     server.client.send(name, {"x": [None, 0.0], "y": [5, 5]})

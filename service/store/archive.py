@@ -15,14 +15,13 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from ...events.batch import joined
 from ...filters.legend import SEQ, TIME
 from ..errors import Conflict
 from ..settings import Settings
 from .chunks import MAX_SEQ, last_seq, layout_row, read_chunks, stream_base
 from .database import REWRITE, Database
 from .parquet import companion_of, write_file
-from .piles import Pile, size_of
+from .piles import Pile
 from .writer import Statement, Writer, inserts
 
 T = TypeVar("T")
@@ -114,7 +113,7 @@ class Archive:
             piles, newest = _piles(read_chunks(connection, stream.base, after))
         layouts, files, total = [], [], 0
         for pile in piles:
-            table = pa.Table.from_batches(joined(pile.batches), pile.schema)
+            table = pile.table()
             name = f"{stream.folder}/{table[SEQ][0].as_py():014}-{table[SEQ][-1].as_py():014}.parquet"
             total += (size := write_file(table, file := self._database.archive / name))
             layouts.append(layout_row(pile.schema.serialize().to_pybytes()))
@@ -174,10 +173,9 @@ def _unlink(file: Path) -> None:
 def _piles(batches: Iterator[pa.RecordBatch]) -> tuple[list[Pile], pa.RecordBatch]:
     """A segment's events for each of its files, and its last batch."""
     piles: list[Pile] = []
-    size = 0
     for batch in batches:
         if not any(pile.add(batch) for pile in piles):
             piles.append(Pile(batch))
-        if (size := size + size_of(batch)) >= _SEGMENT_BYTES or len(piles) == _SEGMENT_FILES:
+        if sum(pile.bytes for pile in piles) >= _SEGMENT_BYTES or len(piles) == _SEGMENT_FILES:
             break
     return piles, batch

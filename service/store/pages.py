@@ -19,7 +19,7 @@ from ..errors import Gone
 from .chunks import MAX_SEQ, TIME_TYPE, last_seq, no_events, read_chunks, stored_schema
 from .database import Database
 from .parquet import ArchivedFile
-from .piles import Pile, size_of
+from .piles import Pile
 
 #: A page ends once it holds this many bytes, whatever its limit in events.
 _PAGE_BYTES = 1 << 26
@@ -53,7 +53,6 @@ class _Page:
         self._pile: Pile | None = None
 
     def read(self) -> tuple[pa.Table, int]:
-        size = 0
         with contextlib.closing(self._batches()) as batches:
             for batch in batches:
                 if self._pile is None:
@@ -61,7 +60,7 @@ class _Page:
                 elif not self._pile.add(batch):
                     break
                 self._cursor, self._left = batch[SEQ][-1].as_py(), self._left - batch.num_rows
-                if not self._left or (size := size + size_of(batch)) >= _PAGE_BYTES:
+                if not self._left or self._pile.bytes >= _PAGE_BYTES:
                     break
         return self._pile.table() if self._pile else self._empty(), self._cursor
 

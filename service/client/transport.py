@@ -65,7 +65,10 @@ class Transport:
         if params := arguments.get("params"):
             arguments["params"] = {key: value for key, value in params.items() if value is not None}
         repeatable, url, failing = repeatable or method == "GET", f"/v1/{kind}/{quote(name, safe='@')}{leaf}", None
+        parts = arguments.get("content")
         for attempt in itertools.count():
+            if isinstance(parts, list):  # httpx's requests live until a collection; a spent iterator holds no bytes.
+                arguments["content"] = iter(parts)
             pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
             try:
                 response = self._http.request(method, url, **arguments)

@@ -232,3 +232,10 @@ def test_a_map_entry_is_the_last_with_its_key():
     maps = [[("k", 9)], [("k", 0), ("j", 0), ("k", 2)], None, [], [("j", 2)], [("k", None)], [("k", 2)], [("k", 1)]]
     column = pa.array(maps, pa.map_(pa.string(), pa.int8()))[1:]
     assert truth('m["k"] == 2', {"m": column}) == [True, False, False, False, False, True, False]
+
+
+@pytest.mark.parametrize("when", [r'col("\ud800") > 0', r'm["\ud800"] > 0', r'jet["\ud800"] > 0', r's == "\ud800"'])
+def test_half_a_character_is_refused(when):
+    columns = {"m": pa.array([[]], pa.map_(pa.string(), pa.int8())), "jet": [{"pt": 1}], "s": ["a"]}
+    with pytest.raises(es.SieveError):
+        truth(when, columns)

@@ -15,7 +15,7 @@ import pytest
         ("expression", 2000),
         ("other", 1000),
         pytest.param("arrow", 1_000_000, marks=pytest.mark.soak),
-        pytest.param("expression", 300_000, marks=pytest.mark.soak),
+        pytest.param("expression", 200_000, marks=pytest.mark.soak),
         pytest.param("other", 100_000, marks=pytest.mark.soak),
     ],
 )

@@ -58,6 +58,8 @@ def _checked(node: ast.expr, source: str, level: int) -> ast.expr:
         case ast.Subscript(value=value, slice=key):
             return ast.Subscript(inner(value), inner(key))
         case ast.Call(func=ast.Name(id="col"), args=[ast.Constant(value=str(name))], keywords=[]):
+            if any("\ud800" <= letter <= "\udfff" for letter in name):
+                raise refusal("names no column: it holds half of a character")
             return ast.Name(f"{_QUOTED}{name!r})")
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             if name not in ARITY:

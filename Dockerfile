@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 RUN python3 -m venv /opt/eventsieve
 WORKDIR /source
 COPY . .
-RUN /opt/eventsieve/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN /opt/eventsieve/bin/pip install --no-cache-dir --constraint constraints.txt '.[kafka,onnx]'
 
 FROM ${BASE}
 RUN useradd --system --uid 10001 --no-create-home eventsieve && install -d -o eventsieve -m 700 /data \

@@ -14,6 +14,8 @@ services:
       EVENTSIEVE_TOKEN: ${EVENTSIEVE_TOKEN:-}
       # A second one, which can only read, is generated for Prometheus.
       EVENTSIEVE_READ_TOKEN_FILE: /run/eventsieve/token
+      # With the cluster profile, set it to kafka:9092.
+      EVENTSIEVE_KAFKA: ${EVENTSIEVE_KAFKA:-}
     volumes:
       - data:/data
       - read-token:/run/eventsieve
@@ -67,7 +69,41 @@ services:
     depends_on:
       eventsieve: {condition: service_healthy}
 
+  kafka:
+    <<: *confined
+    profiles: [cluster]
+    image: apache/kafka:4.1.0
+    ports:
+      - "127.0.0.1:29092:29092"
+    environment:
+      KAFKA_NODE_ID: "1"
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_LISTENERS: PLAINTEXT://:9092,HOST://:29092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092,HOST://127.0.0.1:29092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: PLAINTEXT:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: "1"
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
+    volumes:
+      - kafka:/var/lib/kafka/data
+
+  worker:
+    <<: *confined
+    profiles: [cluster]
+    build: .
+    command: [consume, "${EVENTSIEVE_TRIGGER:-demo}", --timestamps]
+    environment:
+      EVENTSIEVE_KAFKA: kafka:9092
+    deploy: {replicas: 2}
+    read_only: true
+    stop_grace_period: 30s
+    depends_on: [kafka]
+
 volumes:
   data:
+  kafka:
   read-token:
   prometheus:

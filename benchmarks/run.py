@@ -8,12 +8,15 @@ import os
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 
 import cliffs
+import consuming
 import in_process
 import kinds
 import menus
 import nearest
 import over_http
+import overload
 import training
+import watched
 from common import WORKER
 
 SECTIONS = {
@@ -23,6 +26,9 @@ SECTIONS = {
     "menus": menus.benchmark,
     "kinds": kinds.benchmark,
     "training": training.benchmark,
+    "watched": watched.benchmark,
+    "overload": overload.benchmark,
+    "kafka": consuming.benchmark,
     "cliffs": cliffs.benchmark,
     "footprint": over_http.footprint,
 }

@@ -33,8 +33,25 @@ class Budget(NamedTuple):
     threshold: float = -math.inf
 
     @classmethod
-    def new(cls, rate: Rate, start: float) -> "Budget":
-        return cls(np.empty(0), np.empty(0), 1.0, start, 0 if rate.is_share else max(rate.events, 1))
+    def new(cls, rate: Rate, start: float, peers: "Peers | None" = None) -> "Budget":
+        grace = 0 if rate.is_share else max(rate.events, 1) / (peers.streams if peers else 1)
+        return cls(np.empty(0), np.empty(0), 1.0, start, grace)
+
+
+class Peers(NamedTuple):
+    """The other streams that spend from a budget, as the partitions of a cluster do."""
+
+    #: Their samples, with masses as shares of the allowance.
+    ranks: Array
+    shares: Array
+    #: How many have not told, and are taken to be like this stream; and how many there are with it.
+    unknown: int
+    streams: int
+
+
+def memory_of(rate: Rate) -> float:
+    """The time, or for a share the events, in which a sample fades by e."""
+    return 200 / rate.per_unit if rate.is_share else max(1.0, 50 / rate.per_unit)
 
 
 def cut(ranks: Array, masses: Array, allowance: float) -> tuple[float, float]:
@@ -55,25 +72,28 @@ def tally(ranks: Array, masses: Array) -> tuple[Array, Array]:
     return -distinct, np.bincount(where, masses)
 
 
-def steer(budget: Budget, rate: Rate, times: Array, ranks: Array, masses: Array | None) -> tuple[Array, Budget]:
+def steer(
+    budget: Budget, rate: Rate, times: Array, ranks: Array, masses: Array | None, peers: Peers | None = None
+) -> tuple[Array, Budget]:
     """Each event's chance of being kept, and the budget afterwards. Without `masses`, each event counts as one."""
-    memory = 200 / rate.per_unit if rate.is_share else max(1.0, 50 / rate.per_unit)
+    memory = memory_of(rate)
     if rate.is_share:
         times = budget.latest + np.arange(1.0, len(ranks) + 1)
     elif times.max() < budget.latest - memory:  # Time has gone back, or one event's was far ahead.
         budget = budget._replace(latest=float(times.min()))
     times, chances = np.maximum.accumulate(np.maximum(times, budget.latest)), np.empty(len(ranks))
-    least = max(_LEAST_STEP, len(ranks) >> 8)
+    # Among peers a batch is one step, with the wait before it: streams may take turns, each dense while it lasts.
+    least = len(ranks) if peers else max(_LEAST_STEP, len(ranks) >> 8)
     marks = np.arange(least, len(ranks), least)
     steps = marks[np.diff(times[marks] // (memory / 4), prepend=times[0] // (memory / 4)) > 0]
     for part in itertools.starmap(slice, itertools.pairwise([0, *steps.tolist(), len(ranks)])):
         own = None if masses is None else masses[part]
-        chances[part], budget = _step(budget, rate.per_unit, memory, float(times[part][-1]), ranks[part], own)
+        chances[part], budget = _step(budget, rate.per_unit, memory, float(times[part][-1]), ranks[part], own, peers)
     return chances, budget
 
 
 def _step(
-    budget: Budget, rate: float, memory: float, now: float, ranks: Array, masses: Array | None
+    budget: Budget, rate: float, memory: float, now: float, ranks: Array, masses: Array | None, peers: Peers | None
 ) -> tuple[Array, Budget]:
     fading = math.exp((budget.latest - now) / memory)
     allowance = budget.allowance * fading + rate * (now - budget.latest)
@@ -82,13 +102,17 @@ def _step(
         top = ranks[ranks >= np.partition(ranks, -depth)[-depth]] if depth < len(ranks) else ranks
         masses = np.ones(len(top))
     sample, weights = tally(np.append(budget.ranks, top), np.append(budget.masses * fading, masses))
-    threshold, tie = cut(sample, weights, allowance)
+    if peers:
+        everyone = np.append(weights * (1 + peers.unknown), peers.shares * allowance)
+        threshold, tie = cut(*tally(np.append(sample, peers.ranks), everyone), allowance)
+    else:
+        threshold, tie = cut(sample, weights, allowance)
     grace = budget.grace
     if grace > 0:
         expected = float(chances_at(top, threshold, tie) @ masses)
         if expected < grace:
             threshold, tie = cut(*tally(top, masses), grace)
-        grace -= max(expected, min(grace, float(masses.sum())))
+        grace = max(grace - max(expected, float(masses.sum())), 0)
 
     totals = weights.cumsum()
     size = int(totals.searchsorted(_DEPTH * allowance)) + 1

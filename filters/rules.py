@@ -75,8 +75,11 @@ class Rule:
 
         def steered(key: str, rate: Rate, ranks: Array, masses: Array | None) -> Array:
             nonlocal state
-            budget = state.budgets.get(key) or Budget.new(rate, start)
-            chances, budget = steer(budget, rate, times - (1 - clock.share) * (times - budget.latest), ranks, masses)
+            peers = clock.peers(key, rate, float(times[-1])) if clock.peers and not rate.is_share else None
+            budget = state.budgets.get(key) or Budget.new(rate, start, peers)
+            chances, budget = steer(
+                budget, rate, times - (1 - clock.share) * (times - budget.latest), ranks, masses, peers
+            )
             state = state._replace(budgets={**state.budgets, key: budget})
             return chances
 

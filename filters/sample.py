@@ -1,12 +1,13 @@
 """A small sample of a stream, in which every event has the same chance however the stream is batched."""
 
+import itertools
 import math
 import random
 from typing import NamedTuple
 
 import numpy as np
 
-from ..events.batch import Batch
+from ..events.batch import Batch, joined
 from ..events.expressions.values import Frame
 from ..events.jit import Array
 from .plan import Plan
@@ -31,13 +32,13 @@ class Sample:
     def __init__(self, program: Program) -> None:
         cost = sum(model.cost() for model in program.models.values())
         self._size, self._needed = min(max(_WORK / max(cost, 1), _LEAST), _SIZE), program.text_hints.needed
-        self._seen, self._drawn = 0, list[Drawn]()
+        self.seen, self._drawn = 0, list[Drawn]()
         #: A period is expected to see at least so many events, which spares drawing many only to thin them.
         self._expected = 1
         self._random = random.Random(program.legend.menu)
 
     def offer(self, plan: Plan, batch: Batch) -> None:
-        self._seen = seen = self._seen + batch.rows
+        self.seen = seen = self.seen + batch.rows
         chance = self._size / (seen if seen > self._expected else self._expected)
         if (wanted := batch.rows * chance - self._random.random()) <= 0:
             return
@@ -54,8 +55,21 @@ class Sample:
     def _narrowed(self, batch: Batch) -> Batch:
         return Batch.of(batch.arrow.select([i for i, name in enumerate(batch.layout.names) if name in self._needed]))
 
-    def close_period(self) -> tuple[list[Drawn], float]:
-        """What was drawn, and the chance that each event of the period is to have."""
-        drawn, chance = self._drawn, min(self._size / max(self._seen, self._expected), 1)
-        self._drawn, self._seen, self._expected = [], 0, self._seen // 4 + 1
-        return drawn, chance
+    def adopt(self, drawn: Drawn, seen: int) -> None:
+        """Take in what another sample drew from so many more events of the stream."""
+        self.seen += seen
+        self._drawn.append(drawn)
+
+    def close_period(self) -> list[Drawn]:
+        """The period's events, all with one chance and each with a weight."""
+        drawn, chance = self._drawn, min(self._size / max(self.seen, self._expected), 1)
+        self._drawn, self.seen, self._expected = [], 0, self.seen // 4 + 1
+        chance, parts, weights = min([chance, *(each.chance for each in drawn)]), [], [np.empty(0)]
+        for events, own, drawn_at in drawn:
+            if rows := [row for row in range(events.rows) if self._random.random() * drawn_at < chance]:
+                whole = Batch.of(events.arrow, events.layout)
+                parts.append(whole.arrow if len(rows) == events.rows else whole.take(np.array(rows)).arrow)
+                weights.append(np.ones(len(rows)) if own is None else own[rows])
+        batches, usable = list(map(Batch.of, joined(parts))), np.nan_to_num(np.concatenate(weights), posinf=0).clip(0)
+        ends = itertools.accumulate(batch.rows for batch in batches)
+        return [Drawn(batch, usable[end - batch.rows : end], chance) for batch, end in zip(batches, ends, strict=True)]

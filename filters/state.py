@@ -1,14 +1,15 @@
 """What a trigger remembers between batches, and the time that it is told."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pydantic_core
 
-from .budgets import Budget
+from .budgets import Budget, Peers
 from .cooldowns import Cooldown
+from .menu import Rate
 
 
 class Clock(NamedTuple):
@@ -18,6 +19,8 @@ class Clock(NamedTuple):
     input_rate: float | None = None
     #: This batch's share of those still to come at `now`. Budgets spread the time since the last arrival over them.
     share: float = 1.0
+    #: In a cluster: gives the peers of a budget from its key, its rate and the time on its clock.
+    peers: Callable[[str, Rate, float], Peers] | None = None
 
 
 class State(NamedTuple):

@@ -214,7 +214,7 @@ class Trigger:
         for item in judged:
             if isinstance(item, Candidates):
                 if left:
-                    clock, left = Clock(clock.now, None, item.truth.shape[1] / left), left - item.truth.shape[1]
+                    clock, left = clock._replace(share=item.truth.shape[1] / left), left - item.truth.shape[1]
                 item, state = _decide(item, state, clock)
             outcomes.append(item)
         return outcomes, state
@@ -248,6 +248,14 @@ def checked_rate(rate: float | None) -> float | None:
     if rate is not None and not 1e-9 < rate < math.inf:
         raise Invalid(f"the input rate is {rate}; it must be a positive number of events a second")
     return rate
+
+
+def parsed_rate(text: bytes) -> float | None:
+    """The value of a Sieve-Input-Rate header."""
+    try:
+        return checked_rate(float(text))
+    except ValueError:
+        raise Invalid("Sieve-Input-Rate must be a positive number of events a second") from None
 
 
 def _find(name: str, models: Mapping[str, Model | str | os.PathLike[str]]) -> Model:

@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data: Path = Path("eventsieve-data")
+    kafka: str | None = Field(None, repr=False)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     token: Tokens = None

@@ -45,6 +45,23 @@ def server(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory, program):
+    """A broker that tests share."""
+    from brokers import Kafka
+
+    program("java"), program("mvn")
+    broker = Kafka(tmp_path_factory.mktemp("kafka"))
+    yield broker
+    broker.process.kill()
+    broker.process.wait()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _bookmarks(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def name(request):
     return "t" + hashlib.sha256(request.node.nodeid.encode()).hexdigest()[:12]

@@ -25,6 +25,13 @@ def simulate(path, change=(1, 0), clock="time", seconds=100, step=0.05, ties=Fal
     return pa.concat_tables(kept), seen
 
 
+def test_a_first_batch_that_spans_many_allowances_leaves_the_budget_sound():
+    trigger, random = es.Trigger({"time": "t", "paths": {"p": {"rank": "x", "keep": "10/s"}}}), np.random.default_rng(0)
+    trigger.run({"t": np.linspace(0, 20, 250), "x": random.normal(size=250)})
+    later = [trigger.run({"t": np.full(100, 20 + n / 10), "x": random.normal(size=100)}) for n in range(1, 1001)]
+    assert sum(result.kept.num_rows for result in later[200:]) == pytest.approx(800, rel=0.1)
+
+
 @pytest.mark.parametrize("path", [RANKED, CAPPED])
 @pytest.mark.parametrize(
     "options",

@@ -96,12 +96,12 @@ def test_the_sample_is_even_however_the_stream_is_batched(model, extra):
     table = events(count).set_column(0, "x", [np.arange(count) / count])
     for name, value in extra.items():
         table = table.append_column(name, pa.repeat(value, count))
-    (batch,), drift, sampled = table.to_batches(), Drift(), []
+    (batch,), sampled = table.to_batches(), []
     edges = [*range(2000), *range(2000, 20_000, 100), 20_000, count]
     for _ in range(3):
         for start, end in itertools.pairwise(edges):
             trigger.evaluate([Batch.of(batch[start:end])])
-        sampled += [np.array(part.arrow["x"]) for part in drift._thinned(*trigger.sample.close_period())[0]]
+        sampled += [np.array(part.events.arrow["x"]) for part in trigger.sample.close_period()]
     sampled = np.concatenate(sampled)
     assert len(sampled) == pytest.approx(3000, rel=0.05)
     assert stats.kstest(sampled, "uniform").pvalue > 0.01

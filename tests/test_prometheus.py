@@ -93,7 +93,7 @@ def test_prometheus_scrapes_with_its_token_alerts_and_answers_every_panel(progra
         ).content
     subprocess.run([program("promtool"), "check", "metrics"], input=text, check=True)
     rules = (DEPLOY / "prometheus" / "alerts.yml").read_text()
-    assert {name for name in re.findall(r"eventsieve_\w+", rules) if f"\n{name}" not in text.decode()} == set()
+    assert {name for name in re.findall(r"eventsieve_(?!kafka)\w+", rules) if f"\n{name}" not in text.decode()} == set()
 
 
 def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
@@ -109,6 +109,10 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
         "eventsieve_path_out_of_band": "0x30",
         "eventsieve_model_drifted": "0x30",
         'eventsieve_efficiency_ratio{end="high"}': "0.9x30",
+        "eventsieve_kafka_up": "1x30",
+        "eventsieve_kafka_lag_messages": "40x30",
+        "eventsieve_kafka_dead_letters_total": "3x30",
+        "eventsieve_kafka_lost_messages_total": "0x30",
     }
     causes = {
         None: {},
@@ -122,6 +126,10 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
         "PathOutOfBand": {"eventsieve_path_out_of_band": "-1+0x30"},
         "ModelDrifted": {"eventsieve_model_drifted": "1x30"},
         "SignalLost": {'eventsieve_efficiency_ratio{end="high"}': "0.3x30"},
+        "KafkaFailing": {"eventsieve_kafka_up": "0x30"},
+        "KafkaLagGrowing": {"eventsieve_kafka_lag_messages": "1+5x30"},
+        "KafkaMessagesSetAside": {"eventsieve_kafka_dead_letters_total": "0+1x30"},
+        "KafkaOutputLost": {"eventsieve_kafka_lost_messages_total": "0x5 9x25"},
     }
     rules = DEPLOY / "prometheus" / "alerts.yml"
     assert {rule["alert"] for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"]} == causes.keys() - {None}

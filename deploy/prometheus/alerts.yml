@@ -58,3 +58,25 @@ groups:
         expr: eventsieve_efficiency_ratio{end="high"} < 0.5
         labels: {severity: warning}
         annotations: {summary: "By its labels, {{ $labels.trigger }} keeps at most {{ $value | humanizePercentage }} of the signal."}
+
+      - alert: KafkaFailing
+        expr: eventsieve_kafka_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot publish menus or collect events. Its log has the cause."}
+
+      - alert: KafkaLagGrowing
+        expr: deriv(eventsieve_kafka_lag_messages[10m]) > 0 and min_over_time(eventsieve_kafka_lag_messages[10m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The workers of {{ $labels.trigger }} keep falling behind its topic."}
+
+      - alert: KafkaMessagesSetAside
+        expr: increase(eventsieve_kafka_dead_letters_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Messages for {{ $labels.trigger }} could not be judged, and are in its dead-letter topic."}
+
+      - alert: KafkaOutputLost
+        expr: increase(eventsieve_kafka_lost_messages_total[1d]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "The broker deleted output of {{ $labels.trigger }} before it was stored."}

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from . import model_commands, monitor_commands
+from . import cluster_commands, model_commands, monitor_commands
 from .arguments import (
     AsJson,
     Decimal,
@@ -47,12 +47,13 @@ def serve(
     token: Token = None,
     tls_cert: Annotated[Path | None, Option(help="Serve HTTPS with this PEM certificate chain.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its private key, unless that is in the same file.")] = None,
+    kafka: Annotated[str | None, Option(help="A Kafka cluster whose workers it steers, as kafka://host:9092.")] = None,
 ) -> None:
     """Run the service. Limits, retention and more tokens are set by EVENTSIEVE_* variables."""
     from ..http.server import serve
     from ..settings import Settings
 
-    serve(Settings.of(host=host, port=port, data=data, token=token, tls_cert=tls_cert, tls_key=tls_key))
+    serve(Settings.of(host=host, port=port, data=data, token=token, kafka=kafka, tls_cert=tls_cert, tls_key=tls_key))
 
 
 @app.command()
@@ -228,6 +229,7 @@ def rollback(
 
 app.add_typer(model_commands.app)
 app.add_typer(monitor_commands.app)
+app.add_typer(cluster_commands.app)
 
 
 def main() -> None:

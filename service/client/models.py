@@ -11,10 +11,8 @@ import pyarrow as pa
 from ...events import sources
 from ...events.dialect import Dialect
 from ...events.formats import Format
-from ...events.hints import Hints
 from ...events.output import encode
 from ...events.tables import table_of
-from ...models.inputs import Reads
 from ...models.model import Model, load_model
 from ...models.options import Options
 from ..inputs import load_hints
@@ -77,11 +75,6 @@ class Models(Transport):
     def card(self, name: str) -> dict[str, Any]:
         return self._json("GET", "models", name)
 
-    @staticmethod
-    def _hints_of(card: dict[str, Any]) -> Hints:
-        """How to read text for a model."""
-        return Reads.model_validate(card).hints
-
     def score(self, name: str, events: sources.Source, **dialect: Any) -> pa.Table:
         return table_of(list(self.score_batches(name, events, **dialect)))
 
@@ -93,5 +86,5 @@ class Models(Transport):
         for body in bodies(
             sources.batches(events, load_hints(facts["columns"]).using(Dialect.of(**dialect)), progress)
         ):
-            answer = self._call("POST", "models", facts["model"], "/score", **body)
+            answer = self._call("POST", "models", facts["model"], "/score", repeatable=True, **body)
             yield from pa.ipc.open_stream(answer.content)

@@ -64,3 +64,7 @@ class Monitoring(Transport):
     def drift(self, name: str, step: float | None = None) -> dict[str, Any]:
         """The stream against each model's training events, and each path against its usual share."""
         return self._json("GET", "triggers", name, "/drift", params={"step": step})
+
+    def cluster(self) -> dict[str, Any]:
+        """With Kafka: each trigger's workers, and how far they and the service are behind."""
+        return self._json("GET", "cluster", None)

@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...events import sources
+from ...events.batch import Batch
 from ...events.dialect import Dialect
 from ...events.errors import Invalid, SieveError
 from ...events.hints import Hints
@@ -33,16 +35,17 @@ class Sending(Transport):
         They go in requests of about 16 MB, each all or nothing, and stored once however often it is retried. If a call
         with files is interrupted, the next one goes on where it stopped, unless `resume` is False; the counts then
         include the `resumed` events that had arrived before. Calls with the same `key` and events store them once.
+
+        With a Kafka address it returns once the events are in the trigger's topic, and counts only those `seen`.
         """
         dialect, hints, created = Dialect.of(delimiter=delimiter, decimal=decimal, header=header), Hints(), None
         if key is not None and not (key.isascii() and key.isprintable() and 0 < len(key.strip()) == len(key) <= 200):
             raise Invalid("a key has 1 to 200 printable ASCII characters, and no space at either end")
         if not sources.is_table(events):
-            facts = self._json("GET", "triggers", name, "/inputs")
+            facts = self._kafka.inputs(name) if self._kafka else self._json("GET", "triggers", name, "/inputs")
             hints, created = load_hints(facts["columns"]).using(dialect), facts["created"]
             if facts["needs_input_rate"] and not input_rate and sources.has_files(events):
                 raise Invalid(f'the menu of "{name}" has budgets or cooldowns but no `time`; state the input rate')
-        rate = {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}
         parts = [(events, None)] if key else _parts(events, name, created)
         marks: list[bookmarks.Bookmark] = []
         resumed = 0
@@ -50,11 +53,14 @@ class Sending(Transport):
             for source, place in parts:
                 with bookmarks.opened(place, resume) as mark:
                     marks.append(mark)
-                    mark.run, resumed = key or mark.run, resumed + mark.totals["seen"]
+                    mark.run = key or mark.run
                     left = iter(()) if mark.finished else sources.batches(source, hints, progress)
-                    for body in bodies(left, mark.totals["seen"]):
-                        body["headers"] |= rate | {"Idempotency-Key": mark.key}
-                        mark.add(self._json("POST", "triggers", name, "/events", repeatable=True, **body))
+                    if self._kafka:
+                        resumed += _produce(
+                            self._kafka.send(name, left, input_rate, mark.run if key or place else None), mark
+                        )
+                    else:
+                        resumed += self._post(name, left, input_rate, mark)
                     mark.finished = True
                     mark.save()
         except SieveError as error:
@@ -64,7 +70,23 @@ class Sending(Transport):
             raise
         for (_, place), mark in zip(parts, marks, strict=True):
             bookmarks.discard(place, mark)
-        return _summary(marks) | ({"resumed": resumed} if resumed else {})
+        summary = _summary(marks)
+        return ({"seen": summary["seen"]} if self._kafka else summary) | ({"resumed": resumed} if resumed else {})
+
+    def _post(self, name: str, batches: Iterator[Batch], input_rate: float | None, mark: bookmarks.Bookmark) -> int:
+        """Returns how many events had arrived before."""
+        rate, before = {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}, mark.totals["seen"]
+        for body in bodies(batches, before):
+            body["headers"] |= rate | {"Idempotency-Key": mark.key}
+            mark.add(self._json("POST", "triggers", name, "/events", repeatable=True, **body))
+        return before
+
+
+def _produce(transactions: Iterator[int], mark: bookmarks.Bookmark) -> int:
+    mark.totals["seen"] = before = next(transactions)
+    for events in transactions:
+        mark.totals["seen"] += events
+    return before
 
 
 def _parts(events: sources.Source, *destination: object) -> list[tuple[sources.Source, Path | None]]:

@@ -6,7 +6,7 @@ import random
 import ssl
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import httpx
@@ -15,6 +15,9 @@ import numpy as np
 from ...events.batch import END_OF_STREAM, Batch
 from ...events.errors import SieveError
 from ...events.formats import Format
+
+if TYPE_CHECKING:
+    from ..kafka.sender import Sender
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ARROW = {"Content-Type": Format.ARROW_STREAM.value}
@@ -47,7 +50,12 @@ class Transport:
         self.url = url or os.environ.get("EVENTSIEVE_URL") or DEFAULT_URL
         token = token or os.environ.get("EVENTSIEVE_TOKEN")
         headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-        self._http = httpx.Client(base_url=self.url, headers=headers, timeout=timeout)
+        self._kafka: Sender | None = None
+        if self.url.startswith("kafka://"):
+            from ..kafka import sender
+
+            self._kafka, self.url = sender.Sender(self.url), self.url.partition("?")[0]
+        self._http = httpx.Client(base_url="" if self._kafka else self.url, headers=headers, timeout=timeout)
 
     def close(self) -> None:
         self._http.close()
@@ -59,12 +67,15 @@ class Transport:
         self.close()
 
     def _call(
-        self, method: str, kind: str, name: str, leaf: str = "", repeatable: bool = False, **arguments: Any
+        self, method: str, kind: str, name: str | None, leaf: str = "", repeatable: bool = False, **arguments: Any
     ) -> httpx.Response:
         """A GET or a `repeatable` request is retried whatever became of it; another only if it surely did nothing."""
+        if self._kafka:
+            raise ServiceError(f"only `send` works with {self.url}; for the rest, use the address of the service")
         if params := arguments.get("params"):
             arguments["params"] = {key: value for key, value in params.items() if value is not None}
-        repeatable, url, failing = repeatable or method == "GET", f"/v1/{kind}/{quote(name, safe='@')}{leaf}", None
+        repeatable, failing = repeatable or method == "GET", None
+        url = f"/v1/{kind}" if name is None else f"/v1/{kind}/{quote(name, safe='@')}{leaf}"
         parts = arguments.get("content")
         for attempt in itertools.count():
             if isinstance(parts, list):  # httpx's requests live until a collection; a spent iterator holds no bytes.
@@ -92,7 +103,7 @@ class Transport:
             time.sleep(pause)
         return response
 
-    def _json(self, method: str, kind: str, name: str, leaf: str = "", **arguments: Any) -> dict[str, Any]:
+    def _json(self, method: str, kind: str, name: str | None, leaf: str = "", **arguments: Any) -> dict[str, Any]:
         return dict(self._call(method, kind, name, leaf, **arguments).json())
 
 

@@ -1,6 +1,7 @@
 // Asks the service every two seconds while the page is in view, and shows the answers.
 
 import { drawChart } from "./chart.js";
+import { drawCluster } from "./cluster.js";
 import { byId, el, show } from "./dom.js";
 import { drawDrift, drawFlow, drawOverlaps, drawPaths, drawStages, drawSummary, pathsOf } from "./rates.js";
 import { drawEvent, drawEvents, drawMenus, drawModels } from "./records.js";
@@ -63,6 +64,7 @@ async function load(trigger) {
   const fast = all({
     rates: json(`${at}/rates`, { window }),
     history: json(`${at}/rates/history`, { window, step: window === "60" && 2 }),
+    cluster: slow.cluster?.broker !== null ? json("cluster") : slow.cluster,
     kept: json(`${at}/newest`, { limit: 6 }),
     errors: json(`${at}/newest`, { limit: 4, errors: true }),
   });
@@ -72,7 +74,7 @@ async function load(trigger) {
     cards: Promise.all([...new Set(Object.values(trigger.models ?? {}))].map((reference) => json(`models/${reference}`))),
   });
   const answers = await Promise.all([fast, seldom]);
-  slow = answers[1];
+  slow = { ...answers[1], cluster: answers[0].cluster };
   return { trigger, ...answers[0], ...slow };
 }
 
@@ -81,6 +83,7 @@ function draw(data) {
   drawSummary(data);
   drawChart(data.history, paths.map((path) => path.name));
   drawPaths(paths, data);
+  drawCluster(data);
   drawFlow(paths);
   drawOverlaps(paths);
   drawDrift(data.drift);

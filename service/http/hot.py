@@ -7,11 +7,10 @@ from urllib.parse import unquote
 
 from ...events.batch import END_OF_STREAM, Batch
 from ...events.dialect import Dialect
-from ...events.errors import Invalid
 from ...events.formats import Format
 from ...events.output import encode
 from ...events.tables import table_of
-from ...filters.trigger import checked_rate
+from ...filters.trigger import parsed_rate
 from ...models.model import Model
 from ..capacity import Share
 from ..engine import Engine
@@ -49,7 +48,7 @@ async def post_events(
         form = accepted_format(headers.get(b"accept", b"")) or Format.JSON
         intake, input_rate = (
             Intake(engine, station, form),
-            _rate(headers[INPUT_RATE]) if INPUT_RATE in headers else None,
+            parsed_rate(headers[INPUT_RATE]) if INPUT_RATE in headers else None,
         )
         body = Body(headers, share, None, key is not None)
         body.expect_table(headers, intake.offer)
@@ -69,13 +68,6 @@ async def _again(receipt: Receipt, body: Body, fill: Fill) -> Answer:
     await body.receive(fill)
     body.release()
     return *receipt.again(body.fingerprint), True
-
-
-def _rate(text: bytes) -> float | None:
-    try:
-        return checked_rate(float(text))
-    except ValueError:
-        raise Invalid("Sieve-Input-Rate must be a positive number of events a second") from None
 
 
 async def post_score(

@@ -35,6 +35,12 @@ Positive = Annotated[str | None, Query(max_length=256, description="The label of
 Errors = Annotated[bool, Query(description="Error events, instead of kept ones.")]
 
 
+@router.get("/v1/cluster", response_model=answers.Cluster)
+async def cluster(monitor: Watching) -> Response:
+    """With Kafka: each trigger's workers, and how far they and the service are behind."""
+    return JSONResponse(monitor.cluster())
+
+
 @router.get("/v1/triggers/{name}/rates", response_model=answers.Rates)
 async def rates(name: str, monitor: Watching, window: Window = None) -> Response:
     """Counts and rates since the trigger was created, or over a window."""

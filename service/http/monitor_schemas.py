@@ -136,3 +136,26 @@ class Drift(BaseModel):
     limit: float
     models: dict[str, ModelDrift]
     paths: dict[str, PathBand]
+
+
+class Worker(BaseModel):
+    id: str
+    ready: bool
+    fault: str | None = Field(description="Why it is not ready.")
+    menu: str | None
+    partitions: list[int]
+
+
+class ClusterTrigger(BaseModel):
+    published: bool = Field(description="Whether the active menu is in Kafka, for the workers to load.")
+    lag: int | None = Field(description="Input messages that no worker has judged yet.")
+    uncollected: int | None = Field(description="Offsets of the workers' output that are not stored yet.")
+    dead_letters: int
+    lost: int = Field(description="Offsets of the workers' output that were deleted before they were stored.")
+    workers: list[Worker]
+
+
+class Cluster(BaseModel):
+    broker: str | None = Field(description="Null without Kafka.")
+    faults: list[str]
+    triggers: dict[str, ClusterTrigger]

@@ -68,7 +68,12 @@ async def _run(settings: Settings, database: Database, listener: socket.socket, 
     engine = Engine(settings, database)
     await engine.start()
     jobs = Jobs(engine)
-    monitor = Monitor(engine, jobs)
+    cluster = None
+    if settings.kafka:
+        from ..kafka.cluster import Cluster
+
+        cluster = Cluster(settings.kafka, engine)
+    monitor = Monitor(engine, jobs, cluster.status if cluster else None)
     await monitor.start()
 
     class Server(uvicorn.Server):
@@ -82,6 +87,8 @@ async def _run(settings: Settings, database: Database, listener: socket.socket, 
             log.info("stopping")
             engine.stop_waiting()
             await super().shutdown(sockets)
+            if cluster:
+                await cluster.close()
             await jobs.close()
             await monitor.close()
             await asyncio.shield(engine.close())

@@ -1,12 +1,10 @@
 """How far the stream's features and scores lie from those that a model was trained on."""
 
-import itertools
 from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.batch import Batch, joined
 from ...events.jit import Array
 from ...filters.sample import Drawn
 from ...filters.trigger import Trigger
@@ -32,18 +30,16 @@ class Drift:
 
     def __init__(self) -> None:
         self._periods: dict[str, deque[_Period]] = {}
-        self._random = np.random.default_rng(0)
 
     def update(self, trigger: Trigger) -> dict[str, dict[str, Any]]:
         """Close the period of the trigger's sample, and report on each model by its alias."""
         models = trigger.program.models
         self._periods = {model.digest: self._periods.get(model.digest, deque()) for model in models.values()}
-        drawn, chance = trigger.sample.close_period() if trigger.sample else ([], 1.0)
-        batches, weights = self._thinned(drawn, chance)
+        drawn = trigger.sample.close_period() if trigger.sample else []
         for digest, model in {model.digest: model for model in models.values()}.items():
-            if model.profile and batches:
+            if model.profile and drawn:
                 periods = self._periods[digest]
-                periods.append(_count(model, batches, (weights if model.card.get("weight") else 1) / chance))
+                periods.append(_count(model, drawn))
                 while sum(period.events for period in periods) - periods[0].events >= _EVENTS:
                     periods.popleft()
         return {
@@ -51,21 +47,12 @@ class Drift:
             for alias, model in models.items()
         }
 
-    def _thinned(self, drawn: list[Drawn], chance: float) -> tuple[list[Batch], Array]:
-        parts, weights = [], [np.empty(0)]
-        lots = iter(self._random.random(sum(each.events.rows for each in drawn)).tolist())
-        for events, own, drawn_at in drawn:
-            if rows := [i for i, lot in enumerate(itertools.islice(lots, events.rows)) if lot * drawn_at < chance]:
-                whole = Batch.of(events.arrow, events.layout)
-                parts.append(whole.arrow if len(rows) == events.rows else whole.take(np.array(rows)).arrow)
-                weights.append(np.ones(len(rows)) if own is None else own[rows])
-        return list(map(Batch.of, joined(parts))), np.nan_to_num(np.concatenate(weights), posinf=0).clip(0)
 
-
-def _count(model: Model, batches: list[Batch], weights: Array | float) -> _Period:
+def _count(model: Model, drawn: list[Drawn]) -> _Period:
     assert model.profile
-    bins = np.concatenate([model.bins(batch, np.arange(batch.rows)) for batch in batches], 1)
-    each = np.broadcast_to(weights, bins.shape[1])
+    bins = np.concatenate([model.bins(part.events, np.arange(part.events.rows)) for part in drawn], 1)
+    weights = np.concatenate([np.asarray(part.weights) for part in drawn])
+    each = (weights if model.card.get("weight") else np.ones(len(weights))) / drawn[0].chance
     masses = np.array([np.bincount(row, each, model.profile.shares.shape[2]) for row in bins])
     return _Period(masses, len(each), float(each @ each))
 

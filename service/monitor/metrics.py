@@ -18,6 +18,8 @@ MOST = 32
 
 _COUNTERS = {
     "refusals": "Requests that were refused, by HTTP status.",
+    "kafka_dead_letters": "Messages that workers could not judge, and set aside.",
+    "kafka_lost_messages": "Offsets of the workers' output that the broker deleted before they were stored.",
     "events_seen": "Events judged.",
     "events_kept": "Events kept by any path.",
     "events_errors": "Events sent to the error stream.",
@@ -42,6 +44,10 @@ _GAUGES = {
     "archive_bytes": "The size of the Parquet archive.",
     "in_flight_bytes": "What the requests under way hold.",
     "waiting_requests": "Requests that wait for a thread.",
+    "kafka_up": "Whether publishing menus to Kafka and collecting from it go well.",
+    "kafka_lag_messages": "Messages of a trigger's input topic that no worker has judged yet.",
+    "kafka_uncollected_messages": "Offsets of the workers' output that are not stored yet.",
+    "kafka_workers": "A trigger's workers, by whether they are ready.",
     "trigger_active": "Whether a trigger has a menu.",
     "path_threshold": "The rank that an event now needs.",
     "path_budget_hz": "The events a second that a path may keep.",
@@ -85,6 +91,23 @@ def of_service(engine: Engine) -> list[Point]:
         *((name, value, {}) for name, value in gauges.items()),
         *(("refusals", count, {"status": str(status)}) for status, count in refusals.items()),
     ]
+
+
+def of_cluster(status: dict[str, Any]) -> Iterator[Point]:
+    if status["broker"]:
+        yield "kafka_up", not status["faults"], {}
+    names = {
+        "lag": "lag_messages",
+        "uncollected": "uncollected_messages",
+        "lost": "lost_messages",
+        "dead_letters": "dead_letters",
+    }
+    for name, own in status["triggers"].items():
+        trigger = {"trigger": name}
+        yield from ((f"kafka_{metric}", own[key], trigger) for key, metric in names.items() if own[key] is not None)
+        for ready in (True, False):
+            count = sum(worker["ready"] == ready for worker in own["workers"])
+            yield "kafka_workers", count, trigger | {"ready": str(ready).lower()}
 
 
 def exposition(snapshots: dict[str, Snapshot], service: Iterable[Point]) -> bytes:

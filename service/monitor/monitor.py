@@ -24,7 +24,9 @@ _log = logging.getLogger("eventsieve")
 
 
 class Monitor:
-    def __init__(self, engine: Engine, jobs: Jobs) -> None:
+    def __init__(self, engine: Engine, jobs: Jobs, cluster: Callable[[], dict[str, Any]] | None = None) -> None:
+        """`cluster` gives the status of the Kafka cluster, if there is one."""
+        self.cluster = cluster or (lambda: {"broker": None, "faults": [], "triggers": {}})
         self._engine, self.truth = engine, Truth(engine, jobs)
         self._drifts: defaultdict[str, Drift] = defaultdict(Drift)
         #: By trigger: when its sample was last looked at, under which menu, and what that showed.
@@ -117,11 +119,14 @@ class Monitor:
             )
             labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
             snapshots[name] = metrics.Snapshot(*own, await self._drift(station, None), labelled)
-        return await asyncio.to_thread(metrics.exposition, snapshots, metrics.of_service(self._engine))
+        return await asyncio.to_thread(
+            metrics.exposition, snapshots, [*metrics.of_service(self._engine), *metrics.of_cluster(self.cluster())]
+        )
 
 
 def _thresholds(station: Station) -> dict[str, float | None]:
-    return station.trigger.thresholds_in(station.ledger.state) if station.trigger else {}
+    trigger, ledger = station.trigger, station.ledger
+    return trigger.thresholds_in(ledger.state) | ledger.thresholds() if trigger else {}
 
 
 @contextlib.contextmanager

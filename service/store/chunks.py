@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
-from ...events.arrays import wrap
+from ...events.arrays import strings, wrap
 from ...events.batch import Batch, joined
 from ...events.ipc import StreamDecoder
 from ...events.jit import Array
@@ -62,10 +63,18 @@ def chunks_of(outcomes: list[Outcome], legend: Legend) -> list[Chunk]:
             row, verdicts = _layout_row(outcome.layout, legend), outcome.verdicts
             chunks.append(Chunk(KEPT, kept.rows, row, verdicts.data, storable(kept.message(), verdicts.nbytes)))
         if errors := outcome.errors:
-            chunks.append(
-                Chunk(ERRORS, errors.rows, _layout_row(errors.layout, None), None, storable(errors.message()))
-            )
+            chunks.append(chunk_of(ERRORS, errors))
     return chunks
+
+
+def chunk_of(stream: int, events: Batch) -> Chunk:
+    """Of events that have their `sieve_` columns already."""
+    return Chunk(stream, events.rows, _layout_row(events.layout, None), None, storable(events.message()))
+
+
+def kept_by(path: str, paths: pa.Array) -> Array:
+    """The rows of a `sieve_paths` column that name a path."""
+    return np.asarray(pc.list_parent_indices(paths).filter(pc.equal(paths.flatten(), strings([path])[0])))
 
 
 def last_seq(connection: sqlite3.Connection, base: int, tables: Iterable[str] = ("chunks", "files")) -> int:
@@ -107,6 +116,10 @@ def read_chunks(
         verdicts, wanted = verdicts.reshape(len(seqs), legend.width if legend else 0), seqs > after
         if path is not None and legend:
             wanted &= path in legend.paths and verdicts[:, PATHS + legend.paths.index(path)] != 0
+        elif path is not None:
+            batches = list(_decoded(layout_of(schema), run))
+            named = kept_by(path, pa.concat_arrays([batch.arrow["sieve_paths"] for batch in batches]))
+            wanted &= np.isin(np.arange(len(wanted)), named)
         if not len(rows := np.flatnonzero(wanted)[:limit]):
             continue
         layout, times, start = layout_of(schema), np.repeat([chunk.microseconds for chunk in run], sizes), 0

@@ -32,7 +32,7 @@ CREATE TABLE counts (
     trigger INTEGER NOT NULL, second INTEGER NOT NULL, counts TEXT NOT NULL, thresholds TEXT,
     PRIMARY KEY (trigger, second)
 ) WITHOUT ROWID;
--- An Arrow schema message, and what the verdicts of such chunks mean; NULL for error events and for files.
+-- An Arrow schema message, and what the verdicts of such chunks mean; NULL for events that have all their columns.
 CREATE TABLE layouts (id BLOB PRIMARY KEY, schema BLOB NOT NULL, legend TEXT);
 -- The key is the stream's number times 2^44 plus the sieve_seq of the chunk's last event.
 CREATE TABLE chunks (
@@ -49,6 +49,11 @@ CREATE TABLE keys (
     id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, key BLOB NOT NULL, time REAL NOT NULL,
     fingerprint BLOB NOT NULL, form TEXT NOT NULL, answer BLOB NOT NULL, UNIQUE (trigger, key)
 );
+-- How far each partition of the Kafka workers' output is stored, by the topic's id.
+CREATE TABLE offsets (
+    topic TEXT NOT NULL, partition INTEGER NOT NULL, offset INTEGER NOT NULL, dead_letters INTEGER NOT NULL,
+    lost INTEGER NOT NULL, PRIMARY KEY (topic, partition)
+) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

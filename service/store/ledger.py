@@ -61,6 +61,11 @@ class Ledger:
         if changes:
             self._unsaved.append(changes)
 
+    def thresholds(self) -> dict[str, float | None]:
+        """The newest of the present menu, from a request or from a cluster's worker."""
+        values, menu = self._thresholds
+        return values if menu == self.counts.scheme.menu else {}
+
     def _state_statements(self) -> list[Statement]:
         statements: list[Statement] = [("UPDATE triggers SET state = ? WHERE id = ?", (self.state.dump(), self.number))]
         for name, times in (pair for changes in self._unsaved for pair in changes.items()):

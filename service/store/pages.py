@@ -9,14 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ...events.arrays import strings
-from ...events.jit import Array
 from ...events.take import take
 from ...filters.legend import SEQ, TIME
 from ..errors import Gone
-from .chunks import MAX_SEQ, TIME_TYPE, last_seq, no_events, read_chunks, stored_schema
+from .chunks import MAX_SEQ, TIME_TYPE, kept_by, last_seq, no_events, read_chunks, stored_schema
 from .database import Database
 from .parquet import ArchivedFile
 from .piles import Pile
@@ -97,19 +94,15 @@ class _Page:
         return True
 
     def _archived(self, files: list[ArchivedFile]) -> Iterator[pa.RecordBatch]:
-        wanted = None if self._path is None else lambda paths: any(len(self._kept(part)) for part in paths.chunks)
+        path = self._path
+        wanted = None if path is None else lambda paths: any(len(kept_by(path, part)) for part in paths.chunks)
         sources = [file.batches(self._cursor, wanted) for file in files]
         if len(sources) > 1:  # Senders who disagree on a type take turns in a stream, and have a file each.
             sources = [heapq.merge(*map(_unbroken, sources), key=lambda batch: batch[SEQ][0].as_py())]
         for batch in sources[0]:
-            rows = np.arange(batch.num_rows) if self._path is None else self._kept(batch["sieve_paths"])
+            rows = np.arange(batch.num_rows) if path is None else kept_by(path, batch["sieve_paths"])
             if len(rows := rows[: self._left]):
                 yield batch if len(rows) == batch.num_rows else take(batch, rows)
-
-    def _kept(self, paths: pa.Array) -> Array:
-        """The rows that the path kept."""
-        chosen = pc.equal(paths.flatten(), strings([self._path or ""])[0])
-        return np.asarray(pc.list_parent_indices(paths).filter(chosen))
 
     def _empty(self) -> pa.Table:
         """No events, with the columns of the newest."""

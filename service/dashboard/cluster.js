@@ -1,0 +1,20 @@
+// The Kafka workers of a trigger. The panel is hidden on a service without Kafka.
+
+import { badge, byId, code, el, empty, show, small, table, whole } from "./dom.js";
+
+export function drawCluster({ cluster, trigger }) {
+  const own = cluster.triggers[trigger.name];
+  byId("cluster").parentNode.hidden = !own;
+  if (!own) return;
+  const lost = own.lost ? [`Up to ${whole(own.lost)} messages of kept events or counts were deleted before they were stored.`] : [];
+  const status = (worker) =>
+    !worker.ready ? [badge("not ready", "bad"), small(worker.fault)]
+      : worker.menu === trigger.menu ? badge("ready", "good") : badge("on another menu");
+  show("cluster",
+    [...cluster.faults, ...lost].map((fault) => el("p", { class: "alert" }, fault)),
+    el("p", {}, `${whole(own.lag)} messages wait to be judged, and ${whole(own.uncollected)} to be stored. `,
+      `${whole(own.dead_letters)} could not be judged, and are in the dead-letter topic.`),
+    own.workers.length ? table(own.workers, [
+      ["Worker", (worker) => worker.id], ["Status", status], ["Partitions", (worker) => worker.partitions.join(", ") || "none"],
+    ]) : empty("No worker is running. Start one with ", code(`eventsieve consume ${trigger.name} --kafka ${cluster.broker}`)));
+}

@@ -1,0 +1,183 @@
+"""A Kafka cluster by its address, and the clients that talk to it."""
+
+import contextlib
+import os
+import re
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from ...events.errors import Invalid
+from ..errors import Unavailable
+from ..logs import log
+
+#: Seconds to wait for the answer to one request.
+PATIENCE = 15
+#: The largest message that is written.
+MAX_MESSAGE = 1 << 23
+_VARIABLE = re.compile(r"EVENTSIEVE_KAFKA_((?:SECURITY|SASL|SSL)_\w+)")
+_REFUSALS = {
+    KafkaError._AUTHENTICATION,
+    KafkaError._SSL,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+}
+
+#: A topic and the number of a partition.
+Place = tuple[str, int]
+
+
+class Broker:
+    """`address` is `[kafka://]host:port[,host:port][/prefix][?setting=value&...]`."""
+
+    def __init__(self, address: str) -> None:
+        parts = urlsplit(address if "://" in address else f"kafka://{address}")
+        self.servers, self.prefix = parts.netloc, parts.path.strip("/") or "eventsieve"
+        if (
+            parts.scheme != "kafka"
+            or not re.fullmatch(r"[^@\s]+", self.servers)
+            or not re.fullmatch(r"[\w.-]+", self.prefix, re.ASCII)
+        ):
+            raise Invalid("write a Kafka address as kafka://host:9092, perhaps with /prefix and ?setting=value")
+        variables = {_VARIABLE.fullmatch(name): value for name, value in os.environ.items() if value}
+        self._settings = {match[1].lower().replace("_", "."): value for match, value in variables.items() if match}
+        self._settings |= dict(parse_qsl(parts.query))
+        #: What a client last complained of.
+        self._complaint: Any = None
+        self._asker: Any = None
+        self._asking = threading.Lock()
+
+    def _make(self, kind: Any, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
+        """The user's settings replace the defaults, but none that exactly-once rests on."""
+        own = {"bootstrap.servers": self.servers, "error_cb": self._complain}
+        usual = {
+            "client.id": "eventsieve",
+            "log_level": 0,
+            "socket.nagle.disable": True,
+            "reconnect.backoff.max.ms": 2000,
+        }
+        try:
+            return kind(usual | defaults | self._settings | fixed | own)
+        except KafkaException as error:
+            raise Invalid(f"Kafka settings: {error.args[0].str()}") from None
+
+    def _complain(self, error: Any) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            log.debug("Kafka: %s", error.str())
+            self._complaint = error
+
+    @cached_property
+    def admin(self) -> Any:
+        return self._make(AdminClient, {}, {})
+
+    def consumer(self, group: str | None = None) -> Any:
+        """It reads committed messages only, says when it reaches an end, and fails where data is gone."""
+        defaults = {
+            "session.timeout.ms": 10_000,
+            "heartbeat.interval.ms": 500,
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 5,
+            "topic.metadata.refresh.interval.ms": 10_000,
+        }
+        fixed = {
+            "group.id": group or f"{self.prefix}.readers",
+            "group.protocol": "classic",
+            "partition.assignment.strategy": "roundrobin",
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+        }
+        return self._make(Consumer, defaults, fixed)
+
+    def producer(self, transactional_id: str | None = None, limit: int = MAX_MESSAGE) -> Any:
+        """With an id, it has ended whatever transaction that id had left open. `limit` is that of its topics."""
+        defaults = {
+            "message.max.bytes": MAX_MESSAGE + (1 << 16),
+            "queue.buffering.max.messages": 0,
+            "retry.backoff.ms": 10,
+            "batch.size": min(limit, 1_000_000),
+        }
+        if transactional_id is None:
+            return self._make(
+                Producer, defaults | {"message.timeout.ms": 1000 * PATIENCE}, {"enable.idempotence": True}
+            )
+        fixed = {"transactional.id": transactional_id}
+        producer = self._make(Producer, defaults | {"transaction.timeout.ms": 1000 * PATIENCE}, fixed)
+        producer.init_transactions(PATIENCE)
+        return producer
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Raise the client's errors as ours: `Invalid` if we are not let in, else `Unavailable`."""
+        try:
+            yield
+        except KafkaException as failure:
+            self.admin.poll(0)
+            errors, self._complaint = [failure.args[0], *filter(None, [self._complaint])], None
+            kind = Invalid if any(error.code() in _REFUSALS for error in errors) else Unavailable
+            raise kind(f"Kafka at {self.servers}: {'; '.join(error.str() for error in errors)}") from None
+
+    def partitions(self, topic: str) -> int:
+        """How many a topic has; 0 if there is no such topic."""
+        found = self.admin.list_topics(timeout=PATIENCE).topics.get(topic)  # Asking for it by name might create it.
+        return len(found.partitions) if found else 0
+
+    def offsets(self, places: Iterable[Place], earliest: bool = False) -> dict[Place, int]:
+        """Where some partitions begin, or where they end, counting what is not committed yet."""
+        # The admin client's list_offsets states leader epoch 0, and so fails for good once a leader has changed.
+        wanted = [TopicPartition(*place, OFFSET_BEGINNING if earliest else OFFSET_END) for place in places]
+        with self._asking:
+            asker, self._asker = self._asker, None  # After a failure, a new one learns the leaders afresh.
+            own = {"group.id": f"{self.prefix}.readers", "isolation.level": "read_uncommitted"}
+            asker = self._make(Consumer, {}, own) if asker is None else asker
+            answers = asker.offsets_for_times(wanted, PATIENCE) if wanted else []
+            if errors := [answer.error for answer in answers if answer.error]:
+                raise KafkaException(errors[0])
+            self._asker = asker
+        return {(answer.topic, answer.partition): answer.offset for answer in answers}
+
+    def read(self, places: Iterable[Place], start: int | None = None) -> Generator[Any, None, None]:
+        """The messages of some partitions up to their present ends. It waits for the transactions that are open."""
+        ends = self.offsets(places)
+        starts = self.offsets(ends, earliest=True) if start is None else dict.fromkeys(ends, start)
+        if not (ends := {place: end for place, end in ends.items() if starts[place] < end}):
+            return
+        with contextlib.closing(self.consumer()) as consumer:
+            consumer.assign([TopicPartition(*place, starts[place]) for place in ends])
+            heard = time.monotonic()
+            while ends:
+                if (message := consumer.poll(0.2)) is None:
+                    if time.monotonic() - heard > 4 * PATIENCE:
+                        raise KafkaException(
+                            KafkaError(KafkaError._TIMED_OUT, f"cannot read to the end of {min(ends)[0]}")
+                        )
+                    continue
+                heard, place = time.monotonic(), (message.topic(), message.partition())
+                if not is_end(message):
+                    yield message
+                elif message.offset() >= ends.get(place, 0):
+                    ends.pop(place, None)
+
+
+def is_end(message: Any) -> bool:
+    """Whether it only says that its offset is its partition's end. Raises any other error that it stands for."""
+    if (error := message.error()) is None:
+        return False
+    if error.code() != KafkaError._PARTITION_EOF:
+        raise KafkaException(error)
+    return True
+
+
+def flush(producer: Any, failures: list[Any]) -> None:
+    """Wait for a producer's messages, whose `on_delivery` adds to `failures`."""
+    if producer.flush(2 * PATIENCE):
+        failures.append(KafkaError(KafkaError._TIMED_OUT))
+    if errors := list(filter(None, failures)):
+        raise KafkaException(errors[0])

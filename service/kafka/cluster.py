@@ -1,0 +1,175 @@
+"""The service's part in a cluster: it publishes menus, collects the workers' output, and watches them."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
+
+from ...events.errors import SieveError
+from ...events.ipc import StreamDecoder
+from ...events.limits import Allowance
+from ...filters.legend import WEIGHT
+from ...filters.sample import Drawn
+from ..engine import Engine, Station
+from . import gossip, topics
+from .broker import PATIENCE, Broker, is_end
+from .collector import Collector
+from .control import Publisher
+from .messages import Heartbeat, as_memory
+from .threads import Retrying
+
+#: A worker counts as gone after this many silent seconds; one that stopped with a fault is listed for longer.
+_SILENT, _SILENT_FAULT = 5, 60
+_LAG_PERIOD = 1
+
+
+class Cluster:
+    def __init__(self, address: str, engine: Engine) -> None:
+        broker = Broker(address)
+        _ = broker.admin  # A wrong setting is refused now. An absent broker is waited for.
+        self._broker, self._engine, self._stopping = broker, engine, threading.Event()
+        self._collector = Collector(broker, engine)
+        #: Each is replaced and never changed, as several threads read them.
+        self._outputs: dict[Station, dict[str, topics.Topic]] = {}
+        self._published: dict[str, str] = {}
+        self._lags: dict[str, tuple[int | None, int]] = {}
+        self._workers: defaultdict[str, dict[str, tuple[float, Heartbeat]]] = defaultdict(dict)
+        self._threads: dict[str, Retrying] = {}
+        for name in ("publish", "collect", "listen", "measure"):
+            self._threads[name] = Retrying(broker, getattr(self, f"_{name}"), self._stopping)
+
+    async def close(self) -> None:
+        """A thread that waits for an absent broker is left behind; it can store nothing more."""
+        self._stopping.set()
+        deadline = time.monotonic() + 3
+        for thread in self._threads.values():
+            await asyncio.to_thread(thread.join, max(deadline - time.monotonic(), 0))
+
+    def _going(self, name: str) -> bool:
+        if thread := self._threads.get(name):
+            thread.fault = None
+        return not self._stopping.is_set()
+
+    def _publish(self) -> None:
+        publisher = Publisher(self._broker)
+        while not self._stopping.wait(0.1):
+            for name, station in list(self._engine.stations.items()):
+                if station not in self._outputs:
+                    self._outputs = self._outputs | {station: topics.of_trigger(self._broker, name)}
+                trigger, note = station.trigger, publisher.published.get(name)
+                if trigger is None and note:
+                    publisher.withdraw(name)
+                elif trigger and (note is None or note.menu != trigger.program.legend.menu):
+                    files = {
+                        reference: self._engine.models.ever[reference].file
+                        for reference in trigger.menu.models.values()
+                    }
+                    publisher.publish(name, trigger, files)
+            self._published = {name: note.menu for name, note in publisher.published.items()}
+            self._going("publish")
+
+    def _collect(self) -> None:
+        if not (outputs := self._outputs):
+            self._stopping.wait(0.1)
+            return
+        with contextlib.closing(self._collector.collect(outputs)) as steps:
+            for _ in steps:
+                if not self._going("collect") or outputs is not self._outputs:
+                    return
+
+    def _listen(self) -> None:
+        if not (outputs := self._outputs):
+            self._stopping.wait(0.1)
+            return
+        roles = {
+            own[role].name: (station, role)
+            for station, own in outputs.items()
+            for role in (topics.WORKERS, topics.SAMPLE)
+        }
+        starts = [TopicPartition(own[topics.SAMPLE].name, 0, OFFSET_END) for own in outputs.values()]
+        starts += [gossip.recent(self._broker, own[topics.WORKERS]) for own in outputs.values()]
+        with contextlib.closing(self._broker.consumer()) as consumer:
+            consumer.assign(starts)
+            while self._going("listen") and outputs is self._outputs:
+                for message in (each for each in consumer.consume(1000, 0.2) if not is_end(each)):
+                    station, role = roles[message.topic()]
+                    with contextlib.suppress(SieveError):
+                        (self._hear if role == topics.WORKERS else _adopt_sample)(station, message)
+
+    def _hear(self, station: Station, message: Any) -> None:
+        heartbeat, now = Heartbeat.load(message.value()), time.time()
+        heard = self._workers[station.name] | {heartbeat.worker: (min(message.timestamp()[1] / 1000, now), heartbeat)}
+        self._workers[station.name] = {name: each for name, each in heard.items() if each[0] > now - _SILENT_FAULT}
+
+    def _measure(self) -> None:
+        while not self._stopping.wait(_LAG_PERIOD):
+            self._broker.admin.list_topics(timeout=5)  # So that an absent broker shows even with no trigger.
+            self._lags = {station.name: self._lag(station) for station in self._outputs}
+            self._going("measure")
+
+    def _lag(self, station: Station) -> tuple[int | None, int]:
+        """The offsets that no worker has judged, if it is known which topic they read; and those not yet stored."""
+        group = f"{self._broker.prefix}.{station.name}"
+        answer = self._broker.admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=PATIENCE
+        )
+        judged = {
+            (each.topic, each.partition): each.offset
+            for each in answer[group].result().topic_partitions or ()
+            if each.offset >= 0
+        }
+        if not judged:
+            judged = self._broker.offsets(
+                topics.Topic(station.name, self._broker.partitions(station.name)).places, earliest=True
+            )
+        stored = {
+            place: cursor.offset for place, cursor in self._collector.cursors.items() if cursor.station is station
+        }
+        ends = self._broker.offsets([*judged, *stored])
+        behind = [
+            sum(max(ends[place] - max(offset, 0), 0) for place, offset in each.items()) for each in (judged, stored)
+        ]
+        return behind[0] if judged else None, behind[1]
+
+    def status(self) -> dict[str, Any]:
+        faults = list(dict.fromkeys(thread.fault for thread in self._threads.values() if thread.fault))
+        triggers = {name: self._trigger(station) for name, station in self._engine.stations.items()}
+        return {"broker": self._broker.servers, "faults": faults, "triggers": triggers}
+
+    def _trigger(self, station: Station) -> dict[str, Any]:
+        menu, now = station.trigger.program.legend.menu if station.trigger else None, time.time()
+        cursors = [cursor for cursor in self._collector.cursors.values() if cursor.station is station]
+        lag, uncollected = self._lags.get(station.name, (None, None))
+        workers = [
+            {
+                "id": name,
+                "ready": not beat.fault,
+                "fault": beat.fault,
+                "menu": beat.menu,
+                "partitions": sorted(beat.partitions),
+            }
+            for name, (at, beat) in sorted(self._workers[station.name].items())
+            if not beat.gone and at > now - (_SILENT_FAULT if beat.fault else _SILENT)
+        ]
+        return {
+            "published": self._published.get(station.name) == menu,
+            "lag": lag,
+            "uncollected": uncollected,
+            "dead_letters": sum(cursor.dead_letters for cursor in cursors),
+            "lost": sum(cursor.lost for cursor in cursors),
+            "workers": workers,
+        }
+
+
+def _adopt_sample(station: Station, message: Any) -> None:
+    trigger, headers, memory = station.trigger, dict(message.headers() or ()), as_memory(message.value() or b"")
+    if trigger and trigger.sample and headers.get(gossip.MENU) == trigger.program.legend.menu.encode():
+        seen = int(headers[gossip.SEEN])
+        for batch in StreamDecoder(Allowance(1 << 26, 1 << 20)).rest(memory, len(memory)):
+            trigger.sample.adopt(Drawn(batch, np.array(batch.arrow[WEIGHT]), float(headers[gossip.CHANCE])), seen)
+            seen = 0

@@ -1,0 +1,134 @@
+"""Sending events to a trigger's topic, each exactly once."""
+
+import contextlib
+import itertools
+import random
+import secrets
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from confluent_kafka import KafkaException, TopicPartition
+
+from ...events.batch import Batch
+from ...events.errors import SieveError
+from ...events.hints import Hints
+from ...filters.keys import id_keys
+from ...filters.trigger import checked_rate
+from ..engine import check_name
+from ..inputs import dump_hints
+from . import topics
+from .broker import PATIENCE, Broker
+from .control import latest
+from .messages import DEALT, INPUT_RATE, Intake, split
+
+_TRANSACTION_BYTES = 1 << 24
+#: With this many events for each partition, dealing by key is about even.
+_BULK = 100
+#: Seconds for which a trigger's facts are trusted.
+_FRESH = 5
+_UNKNOWN = Intake(columns=dump_hints(Hints()), needs_input_rate=False, timed=False, key=None)
+
+
+class Sender:
+    def __init__(self, address: str) -> None:
+        self._broker = Broker(address)
+        #: By trigger, a producer that is sound and not in use. Making one takes longer than most sends.
+        self._idle: dict[str, Any] = {}
+        self._facts: dict[str, tuple[float, topics.Topic, int, Intake]] = {}
+        self._turn = itertools.count(random.randrange(1 << 16))
+
+    def _about(self, name: str) -> tuple[topics.Topic, int, Intake]:
+        if name not in self._facts or time.monotonic() > self._facts[name][0]:
+            check_name(name)
+            with self._broker.explained():
+                topic, note = topics.of_input(self._broker, name), latest(self._broker, "intake").get(name)
+                limit = topics.message_limit(self._broker, topic)
+            self._facts[name] = time.monotonic() + _FRESH, topic, limit, Intake.load(note) if note else _UNKNOWN
+        return self._facts[name][1:]
+
+    def inputs(self, name: str) -> dict[str, Any]:
+        """As the service's route of that name."""
+        return self._about(name)[2].model_dump() | {"created": f"{self._broker.servers}/{self._broker.prefix}"}
+
+    def send(self, name: str, batches: Iterator[Batch], input_rate: float | None, run: str | None) -> Iterator[int]:
+        """Yields the events that it skips, as an earlier call of the same `run` sent them; then each transaction's.
+
+        A run stores its count in each transaction, as the offset of a consumer group.
+        """
+        checked_rate(input_rate)
+        (topic, limit, _), group = self._about(name), f"{self._broker.prefix}.send.{name}.{run}"
+        with self._broker.explained(), contextlib.ExitStack() as stack:
+            done, marker, place = 0, None, TopicPartition(topic.name, 0)
+            if run:
+                producer, marker = (
+                    self._broker.producer(group, limit),
+                    stack.enter_context(contextlib.closing(self._broker.consumer(group))),
+                )
+                done = max(marker.committed([place], 4 * PATIENCE)[0].offset, 0)
+            else:
+                producer = self._idle.pop(name, None) or self._broker.producer(f"{group}.{secrets.token_hex(8)}", limit)
+            yield done
+            for messages, events in self._transactions(name, _after(batches, done), input_rate):
+                producer.begin_transaction()
+                try:
+                    for number, value, headers in messages:
+                        producer.produce(topic.name, value, None, number, headers=headers)
+                    if marker:
+                        place.offset = (done := done + events)
+                        producer.send_offsets_to_transaction([place], marker.consumer_group_metadata(), PATIENCE)
+                    producer.commit_transaction(PATIENCE)
+                except BaseException:
+                    with contextlib.suppress(KafkaException):
+                        producer.abort_transaction(2)
+                    raise
+                yield events
+            if not run:
+                self._idle[name] = producer
+
+    def _transactions(
+        self, name: str, batches: Iterator[Batch], input_rate: float | None
+    ) -> Iterator[tuple[list[Any], int]]:
+        messages: list[Any] = []
+        size = events = 0
+        for batch in (part for whole in batches for part in whole.slices() if part.rows):
+            topic, limit, intake = self._about(name)
+            bulk = batch.rows >= _BULK * topic.partitions
+            for number, part in _dealt(batch, topic.partitions, intake, bool(input_rate), next(self._turn)):
+                share = part.rows / batch.rows if bulk or intake.key == "" else 1 / topic.partitions
+                headers = {INPUT_RATE: repr(input_rate * share)} if input_rate else {}
+                if number is not None and (intake.key is None or (intake.key and bulk)):
+                    headers[DEALT] = str(topic.partitions)
+                for value in split(part, limit):
+                    messages.append((next(self._turn) % topic.partitions if number is None else number, value, headers))
+                    size += len(value)
+            events += batch.rows
+            if size >= _TRANSACTION_BYTES:
+                yield messages, events
+                messages, size, events = [], 0, 0
+        if messages:
+            yield messages, events
+
+
+def _after(batches: Iterator[Batch], skipped: int) -> Iterator[Batch]:
+    for batch in batches:
+        if skipped < batch.rows:
+            yield batch.take(np.arange(skipped, batch.rows)) if skipped else batch
+        skipped = max(skipped - batch.rows, 0)
+
+
+def _dealt(
+    batch: Batch, partitions: int, intake: Intake, has_rate: bool, turn: int
+) -> Iterator[tuple[int | None, Batch]]:
+    """The parts of a batch with their partitions; None where any will do."""
+    if intake.key == "":  # No way of dividing the events keeps every cooldown's entities together.
+        yield 0, batch
+    elif intake.key is None and not (intake.timed or has_rate):
+        yield None, batch
+    else:
+        numbers = np.arange(turn, turn + batch.rows)
+        with contextlib.suppress(SieveError):  # Without its key, a batch will be set aside wherever it goes.
+            numbers = id_keys(batch, [intake.key]) if intake.key else numbers
+        numbers = numbers % partitions
+        yield from ((int(number), batch.take(np.flatnonzero(numbers == number))) for number in np.unique(numbers))

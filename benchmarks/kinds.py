@@ -23,6 +23,12 @@ def matrix(table):
     return np.array([column.to_numpy() for column in table.columns]).T
 
 
+def pulls(fit, table):
+    values = fit.predict(matrix(table.drop_columns("y")))
+    pull = (table["y"].to_numpy() - values) / np.float32(1.5)
+    return np.abs(pull), values, pull
+
+
 def pca(fit, x):
     components = fit.transform(x)
     x -= fit.inverse_transform(components)
@@ -47,11 +53,11 @@ def polynomial(last):
 
 #: Our options, scikit-learn's estimator, and how to get the outputs from that. The mixture is spared its clusters.
 KINDS = {
-    "linear": ({"kind": "linear", "label": "y"}, linear_model.LinearRegression(), lambda fit, x: fit.predict(x)),
+    "linear": ({"kind": "linear", "label": "y"}, linear_model.LinearRegression(), None),
     "linear, degree 3": (
         {"kind": "linear", "label": "y", "degree": 3},
-        polynomial(linear_model.Ridge()),
-        lambda fit, x: fit.predict(x),
+        polynomial(linear_model.LinearRegression()),
+        None,
     ),
     "logistic, quantiles, degree 3": (
         {"label": "signal", "degree": 3, "scale": "quantile"},
@@ -84,8 +90,11 @@ def benchmark(everyone):
             fit = estimator.fit(scaler.transform(matrix(known)) if scaler else matrix(known), label)
             for rows in (100, 10_000 if name == "knn-distance" else 200_000):
                 table = table_of(rows, dims, 1)
+                table = table if outputs else table.append_column("y", table["x0"])
 
                 def theirs(table=table, scaler=scaler, fit=fit, outputs=outputs):
+                    if not outputs:
+                        return pulls(fit, table)
                     return outputs(fit, scaler.transform(matrix(table)) if scaler else matrix(table))
 
                 ours, peer = common.race(lambda table=table, model=model: model.score(table), theirs, seconds=0.6)

@@ -1,7 +1,5 @@
 """The steps between a model's inputs and its scorer, where centring and scaling alone will not do."""
 
-import itertools
-import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,14 +10,10 @@ from .algebra import Matrix
 from .completion import completed
 from .features import Features
 from .inputs import Reads
+from .polynomial import MAX_DEGREE, MAX_TERMS, Polynomial, terms
 
-MAX_DEGREE, MAX_TERMS = 9, 5000
 KNOTS = 256
 _NONE, _NO_ROWS, _ONE = np.empty(0), np.empty((0, 0)), np.array(1)
-
-
-def terms(numbers: int, degree: int) -> int:
-    return math.comb(numbers + degree, degree) - 1
 
 
 class Steps(NamedTuple):
@@ -48,10 +42,11 @@ class Basis:
     def __init__(self, reads: Reads, steps: Steps) -> None:
         self.steps, self._reads = steps, reads
         self.numbers, self._gaps = len(reads.names) - len(reads.categories), steps.gaps.astype(np.int64)
-        self._terms = terms(self.numbers, int(steps.degree))
+        self.polynomial = Polynomial(self.numbers, int(steps.degree))
         self._levels = [np.arange(len(levels))[:, None] for levels in reads.categories.values()]
-        #: The rows of a block before any projection.
-        self.width = self._terms + len(self._gaps) + sum(map(len, self._levels))
+        #: The flags, and all the rows of a block before any projection.
+        self.flags = len(self._gaps) + sum(map(len, self._levels))
+        self.width = self.polynomial.size + self.flags
         self._axes = Matrix(steps.axes) if steps.axes.size else None
 
     @classmethod
@@ -69,7 +64,7 @@ class Basis:
             steps.fill.shape == (count if imputes else 0,),
             not steps.loadings.size or (len(steps.loadings),) == steps.spread.shape == (count,),
             steps.knots.shape in ((0, 0), (count, KNOTS)),
-            not steps.axes.size or steps.axes.shape[1] == basis.width,
+            not steps.axes.size or (steps.axes.shape[1] == basis.width and steps.degree == 1),
         )
         if not all(sound):
             raise ValueError("its basis does not match its features")
@@ -77,17 +72,6 @@ class Basis:
 
     def arrays(self) -> dict[str, Array]:
         return {f"basis_{name}": array for name, array in self.steps._asdict().items()}
-
-    @cached_property
-    def _powers(self) -> list[tuple[int, ...]]:
-        degrees = range(1, int(self.steps.degree) + 1)
-        return [term for n in degrees for term in itertools.combinations_with_replacement(range(self.numbers), n)]
-
-    @cached_property
-    def _factors(self) -> Array:
-        """For each product, the two earlier rows that it is made of."""
-        places = {term: place for place, term in enumerate(self._powers)}
-        return np.array([(places[term[:-1]], term[-1]) for term in self._powers[self.numbers :]], np.int64)
 
     @cached_property
     def _ranks(self) -> Array:
@@ -102,7 +86,7 @@ class Basis:
         if self._axes:
             return Features.about_zero([f"component_{n + 1}" for n in range(len(self._axes.rows))])
         names = self._reads.names
-        products = [" * ".join(names[j] for j in term) for term in self._powers]
+        products = [" * ".join(names[j] for j in term) for term in self.polynomial.powers]
         gaps = [f"{names[j]} is missing" for j in self._gaps]
         levels = [f"{name} == {level!r}" for name, levels in self._reads.categories.items() for level in levels]
         return Features.about_zero(products + gaps + levels)
@@ -111,7 +95,7 @@ class Basis:
     def cost(self) -> float:
         """Roughly, in nanoseconds an event."""
         steps = self.steps
-        return 0.5 * self.width + 8 * len(steps.knots) + 0.05 * steps.axes.size + 10 * steps.loadings.size
+        return 0.1 * self.width + self.flags + 8 * len(steps.knots) + 0.05 * steps.axes.size + 10 * steps.loadings.size
 
     def mark(self, inputs: Array) -> Array:
         """Turn the sentinels in a block of centred inputs into NaN."""
@@ -136,31 +120,29 @@ class Basis:
         _rank(self.steps.knots, self._ranks, np.empty(values.shape[1], np.uint32), values)
 
     @np.errstate(all="ignore")
-    def apply(self, inputs: Array) -> Array:
-        """The block for a block of centred inputs, which it overwrites."""
-        steps, values, at = self.steps, self.mark(inputs)[: self.numbers], self._terms
-        out = np.empty((self.width, inputs.shape[1]))
+    def apply(self, inputs: Array, weights: Array | None = None) -> Array:
+        """The block for a block of centred inputs, which it overwrites.
+
+        With `weights`, the numbers and their products give way to their weighted sum by each row of those.
+        """
+        steps, values = self.steps, self.mark(inputs)[: self.numbers]
+        at = self.polynomial.size if weights is None else len(weights)
+        out = np.empty((at + self.flags, inputs.shape[1]))
         if len(self._gaps):
             out[at : (at := at + len(self._gaps))] = self.fill(values)
         if steps.knots.size:
             self.rank(values)
         values -= steps.mean[:, None]
-        np.multiply(values, steps.spread_inverse[:, None], out=out[: self.numbers])
-        if self._terms > self.numbers:
-            _multiply(self._factors, self.numbers, out)
+        np.multiply(values, steps.spread_inverse[:, None], out=out[: self.numbers] if weights is None else values)
+        if weights is not None:
+            out[: len(weights)] = self.polynomial.sums(weights, values)
+        elif self.polynomial.size > self.numbers:
+            self.polynomial.expand(out)
         for codes, levels in zip(inputs[self.numbers :], self._levels, strict=True):
             out[at : at + len(levels)] = codes == levels
             out[at] += 0 * codes  # A null that training never saw leaves the event unscored.
             at += len(levels)
         return self._axes.times(out) if self._axes else out
-
-
-@kernel
-def _multiply(factors: Array, first: int, block: Array) -> None:
-    for term in range(len(factors)):
-        left, right, product = block[factors[term, 0]], block[factors[term, 1]], block[first + term]
-        for i in range(len(product)):
-            product[i] = left[i] * right[i]
 
 
 @kernel

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..events.jit import Array, kernel
+from ..events.jit import Array, address_of, kernel
 from ..events.slots import CODE, DATA, FLOAT32, FLOAT64, load_floats
+
+_NONE = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -25,23 +27,34 @@ class Features:
     def about_zero(cls, names: list[str], scale: Array | None = None) -> "Features":
         return cls(names, np.zeros(len(names)), np.zeros(len(names)), np.ones(len(names)) if scale is None else scale)
 
-    def centred(self, slots: Array, rows: Array, start: int, count: int) -> Array:
-        """A block: the unscaled features of some events, a row for each feature."""
+    def centred(self, slots: Array, rows: Array, start: int, count: int, mean: Array = _NONE) -> Array:
+        """A block: the features of some events, a row for each. With a `mean` they are less that, and scaled."""
         out = np.empty((len(self.names), count))
-        _load(slots, rows, start, self.centre, self.residue, out)
+        _load(slots, rows, start, self.centre, self.residue, mean, self.scale, out)
         return out
 
 
 def slots_over(block: Array) -> Array:
     """The rows of a contiguous array of floats, as slots. The caller must hold the array while it uses them."""
     slots = np.zeros((len(block), 4), np.int64)
-    start, step = block.__array_interface__["data"][0], block.shape[1] * block.itemsize
-    slots[:, DATA] = np.arange(start, start + step * len(block), step)
-    slots[:, CODE] = FLOAT32 if block.itemsize == 4 else FLOAT64
+    _point(block.view(np.uint8), FLOAT32 if block.itemsize == 4 else FLOAT64, slots)
     return slots
 
 
 @kernel
-def _load(slots: Array, rows: Array, start: int, centre: Array, residue: Array, out: Array) -> None:
+def _point(block: Array, code: int, slots: Array) -> None:
+    for j in range(len(slots)):
+        slots[j, DATA], slots[j, CODE] = address_of(block) + j * block.shape[1], code
+
+
+@kernel
+def _load(
+    slots: Array, rows: Array, start: int, centre: Array, residue: Array, mean: Array, scale: Array, out: Array
+) -> None:
     for j in range(len(out)):
-        load_floats(slots[j], rows, start, centre[j], residue[j], out[j])
+        values = out[j]
+        load_floats(slots[j], rows, start, centre[j], residue[j], values)
+        if len(mean):
+            shift, factor = mean[j], scale[j]
+            for i in range(len(values)):
+                values[i] = (values[i] - shift) * factor

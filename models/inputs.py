@@ -135,7 +135,7 @@ class _Vector:
             values = as_numbers(self._name, values, numeric_type(values.type)).cast(pa.float64(), safe=False)
         columns = values.to_numpy(zero_copy_only=False).reshape(-1, self._size).T
         if whole.all():
-            return np.ascontiguousarray(columns)
+            return np.array(columns, order="C")
         block = np.tile(np.where(np.isnan(sizes), np.nan, np.inf), (self._size, 1))
         block[:, whole] = columns
         return block

@@ -17,7 +17,7 @@ from ..events.errors import Unreadable
 from ..events.files import replacing
 from ..events.jit import Array
 from ..events.layout import Layout
-from ..events.slots import EVERY_ROW, load_floats
+from ..events.slots import EVERY_ROW
 from ..events.tables import table_of
 from ..events.threads import spread, thread_count
 from . import file
@@ -105,15 +105,9 @@ class Model:
             step = -(-count // tasks)
             spread(lambda at: pipeline.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
         if isinstance(self.scorer, Linear):
-            self.scorer.compare(self._targets(batch, rows, count), out)
+            (target,), _held = inputs.target.slots(batch) if inputs.target else ([None], None)
+            self.scorer.compare(target, EVERY_ROW if rows is None else rows, out)
         return out
-
-    def _targets(self, batch: Batch, rows: Array | None, count: int) -> Array | float:
-        if (target := self.bind(batch.layout).target) is None:
-            return np.nan
-        (slot,), _held = target.slots(batch)
-        load_floats(slot, EVERY_ROW if rows is None else rows, 0, 0.0, 0.0, targets := np.empty(count))
-        return targets
 
     def _values(self, batch: Batch, rows: Array) -> Array:
         slots, listed, _held = self.bind(batch.layout).slots(batch, rows)

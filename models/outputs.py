@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..events.arrays import nan_as_null, wrap
-from ..events.batch import Batch
+from ..events.batch import Batch, packed
 from ..events.jit import Array, inline, kernel, poke
 from ..events.layout import layout_of
 from ..events.packing import add_buffer, add_column, begin_message, end_message, set_bit
+from ..events.slots import DATA, VALID
 from .classes import Label
+from .features import slots_over
 
+#: Up to so many events, copying them into a message is cheaper than making an Arrow array of each column.
+_FEW = 1000
 _TEXT, _INTEGER, _BOOLEAN = range(3)
 
 
@@ -20,6 +23,7 @@ class Measures:
 
     def __init__(self, fields: Sequence[str]) -> None:
         self.names = list(fields)
+        self._cluster = self.names.index("cluster") if "cluster" in fields else None
         self.layout = layout_of(
             pa.schema([(name, pa.int64() if name == "cluster" else pa.float64()) for name in fields])
         )
@@ -31,9 +35,21 @@ class Measures:
         return np.ascontiguousarray(shares[:, self.names.index(name)])
 
     def batch(self, shares: Array) -> Batch:
+        """It takes over the memory of `shares`. Where any output is null, the score is."""
+        rows, count, bitmaps = np.ascontiguousarray(shares.T), len(shares), None
+        if np.isnan(rows[0].min(initial=0)):
+            bitmaps = np.packbits(rows == rows, 1, "little")
+        if self._cluster:
+            rows[self._cluster].view(np.int64)[:] = np.fmax(rows[self._cluster], 0)
+        if 0 < count <= _FEW:
+            slots = slots_over(rows)
+            slots[:, VALID] = 0 if bitmaps is None else slots_over(bitmaps)[:, DATA]
+            return packed(self.layout, slots[None], np.array([count]), np.arange(count))
         columns = [
-            wrap(np.nan_to_num(values).astype(np.int64), values == values) if name == "cluster" else nan_as_null(values)
-            for name, values in zip(self.names, np.ascontiguousarray(shares.T), strict=True)
+            pa.Array.from_buffers(
+                kind, count, [None if bitmaps is None else pa.py_buffer(bitmaps[n]), pa.py_buffer(rows[n])]
+            )
+            for n, kind in enumerate(self.layout.types)
         ]
         return Batch.of(pa.RecordBatch.from_arrays(columns, schema=self.layout.schema), self.layout)
 

@@ -9,6 +9,8 @@ from ..events.slots import EVERY_ROW
 from .algebra import block_size
 from .basis import Basis
 from .features import Features, slots_over
+from .kinds.linear import Linear
+from .kinds.logistic import Logistic
 from .scorer import Band, Scorer
 
 
@@ -16,15 +18,19 @@ class Pipeline:
     def __init__(self, features: Features, basis: Basis | None, scorer: Scorer) -> None:
         """Without a basis, the scorer reads `features` itself, straight from the slots."""
         self.features, self.basis, self.scorer = features, basis, scorer
+        self._weights, self._inner = None, scorer
+        if basis and basis.polynomial.size > basis.numbers and isinstance(scorer, Logistic | Linear):
+            self._weights, self._inner = scorer.summed(basis.polynomial.size)
         # A search needs many events at once far more than it needs them in cache.
-        self._block = block_size(1 if basis is None or scorer.kind.startswith("knn") else basis.width)
+        searches = scorer.kind.startswith("knn")
+        self._block = block_size(1 if basis is None or searches else 2 * basis.numbers + basis.flags)
 
     def arrays(self) -> dict[str, Array]:
         own = {"centre": self.features.centre, "residue": self.features.residue, "scale": self.features.scale}
         return own | (self.basis.arrays() if self.basis else {}) | self.scorer.arrays()
 
     def prepare(self, band: Band) -> float:
-        return self.scorer.prepare(band) + (self.basis.cost if self.basis else 0)
+        return self._inner.prepare(band) + (self.basis.cost if self.basis else 0)
 
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """As `Scorer.shares`."""
@@ -32,8 +38,8 @@ class Pipeline:
             return self.scorer.shares(slots, rows, start, band, out)
         for first in range(0, len(out), self._block):
             part = out[first : first + self._block]
-            block = self.basis.apply(self.features.centred(slots, rows, start + first, len(part)))
-            self.scorer.shares(slots_over(block), EVERY_ROW, 0, band, part)
+            block = self.basis.apply(self.features.centred(slots, rows, start + first, len(part)), self._weights)
+            self._inner.shares(slots_over(block), EVERY_ROW, 0, band, part)
 
     def values(self, slots: Array, rows: Array, count: int) -> Array:
         """A block of the centred inputs, with NaN for each gap."""

@@ -16,6 +16,7 @@ from ..models.features import Features
 from ..models.inputs import Reads
 from ..models.kinds.clusters import KMeans
 from ..models.kinds.knn import Knn
+from ..models.kinds.linear import Linear
 from ..models.kinds.logistic import Logistic
 from ..models.kinds.subspace import Ica
 from ..models.model import Model
@@ -34,7 +35,7 @@ def warm_up() -> None:
     models = {name: Model(reads, Pipeline(features, None, scorer), [0, 1], 1) for name, scorer in scorers.items()}
     Index(values.reshape(-1, 1), features.scale, 1, scan=True).nearest(values.reshape(1, -1))
     Basis(reads, Steps(knots=np.zeros((1, KNOTS)), mean=zero, spread_inverse=one, degree=np.array(2))).apply(
-        one[None].copy()
+        one[None].copy(), np.ones((1, 2))
     )
 
     flat = pa.table({"x": wrap(values), "n": wrap(np.arange(4))})
@@ -46,6 +47,7 @@ def warm_up() -> None:
     Batch.of(flat.to_batches()[0]).take(np.arange(2))
     _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
     models["line"].score(flat)
+    Model(Reads(features=["x"], target="n"), Pipeline(features, None, Linear(features, one[None], zero, 1))).score(flat)
     for scorer in (KMeans(features, zero, one[None]), Ica(features, zero, one[None], 1)):
         Model(reads, Pipeline(features, None, scorer)).score(flat)
     lists = pa.table({"x": pa.ListArray.from_arrays(wrap(np.arange(5, dtype=np.int32)), wrap(values))})

@@ -31,21 +31,16 @@ class Blockwise:
     def prepare(self, band: Band) -> float:
         return 10 + len(self.mean) + 0.05 * self._work
 
-    def _scaled(self, centred: Array) -> Array:
-        centred -= self.mean[:, None]
-        centred *= self._features.scale[:, None]
-        return centred
-
     @np.errstate(all="ignore")
     def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         for first in range(0, len(out), self._block):
             part = out[first : first + self._block]
-            self._measure(self._scaled(self._features.centred(slots, rows, start + first, len(part))), part.T)
-        if not (sound := out[:, 0] < ABSURD).all():
-            out[~sound] = np.nan
+            self._measure(self._features.centred(slots, rows, start + first, len(part), self.mean), part.T)
+        if not out[:, 0].max() < ABSURD:
+            out[~(out[:, 0] < ABSURD)] = np.nan
 
     def explain(self, centred: Array) -> dict[str, Any]:
-        parts = self._contributions(self._scaled(centred[:, None].copy())[:, 0])
+        parts = self._contributions((centred - self.mean) * self._features.scale)
         return {"contributions": dict(zip(self._features.names, parts.tolist(), strict=True))}
 
     def _measure(self, events: Array, out: Array) -> None:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.jit import Array, kernel
+from ...events.slots import load_floats
 from ..features import Features
 from ..scorer import Band
 from .blockwise import floats
@@ -28,6 +29,10 @@ class Linear:
     def arrays(self) -> dict[str, Array]:
         return self.sum.arrays() | {"sigma": np.array(self.sigma)}
 
+    def summed(self, terms: int) -> tuple[Array, "Linear"]:
+        weights, rest = self.sum.summed(terms)
+        return weights, Linear(Features.about_zero([""] * rest.weights.size), rest.weights, rest.intercepts, self.sigma)
+
     def prepare(self, band: Band) -> float:
         return self.sum.prepare(Band()) + 3
 
@@ -38,10 +43,21 @@ class Linear:
         """Fills only the value; `compare` does the rest."""
         self.sum.shares(slots, rows, start, Band(), out[:, 1][:, None])
 
-    @np.errstate(all="ignore")
-    def compare(self, targets: Array | float, out: Array) -> None:
-        score, value, pull = out.T
-        np.subtract(targets, value, out=pull)
-        pull /= self.sigma
-        if not (sound := np.abs(pull, out=score) < 1e30).all():
-            score[~sound] = pull[~sound] = np.nan
+    def compare(self, target: Array | None, rows: Array, out: Array) -> None:
+        """`target` is a slot, and `rows` where in it the events of `out` are."""
+        if target is None:
+            out[:, 0] = out[:, 2] = np.nan
+        else:
+            _pull(target, rows, 1 / self.sigma, out.T)
+
+
+@kernel
+def _pull(target: Array, rows: Array, factor: float, out: Array) -> None:
+    for first in range(0, out.shape[1], 1024):
+        scores, values, pulls = out[0][first : first + 1024], out[1][first : first + 1024], out[2][first : first + 1024]
+        load_floats(target, rows, first, 0.0, 0.0, pulls)
+        for i in range(len(pulls)):
+            pull = (pulls[i] - values[i]) * factor
+            pulls[i] = pull if abs(pull) < 1e30 else np.nan
+        for i in range(len(pulls)):
+            scores[i] = abs(pulls[i])

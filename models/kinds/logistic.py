@@ -37,6 +37,12 @@ class Logistic:
     def arrays(self) -> dict[str, Array]:
         return {"weights": self.weights, "intercepts": self.intercepts}
 
+    def summed(self, terms: int) -> tuple[Array, "Logistic"]:
+        """The weights of the first terms, and the scorer for blocks in which their sums have taken their place."""
+        weights = np.hstack([np.eye(len(self.weights)), self._unscaled[:, terms:]])
+        scorer = Logistic(Features.about_zero([""] * weights.shape[1]), weights, self.intercepts, self._squash)
+        return self._unscaled[:, :terms].copy(), scorer
+
     def prepare(self, band: Band) -> float:
         low, high = _logit_band(band)
         features, screen = self._features, np.empty(0, np.float32)
@@ -159,12 +165,13 @@ def _score(
         if len(weights) > 1:
             _softmax(scratch, block)
             continue
-        for i in range(count):
+        for i in range(0 if squash else count):
+            z = peek(np.float64, address_of(scratch), i)
+            poke(np.float64, address_of(block), i, z if abs(z) < _ABSURD else np.nan)
+        for i in range(count if squash else 0):
             z, row = scratch[0, i], listed[i] - start - first if len(listed) > len(rows) else i
             if not abs(z) < _ABSURD:
                 block[row, 0] = np.nan
-            elif not squash:
-                block[row, 0] = z
             else:
                 block[row, 0] = -np.inf if z < low else np.inf if z > high else 1 / (1 + math.exp(-z))
 

@@ -1,5 +1,6 @@
 """Choosing between the tree and the scan, and the questions that models ask of either."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from .space import Search, Space
 from .tree import Tree
 
 _PROBES = 128
+#: The nanoseconds that building a scan takes for each point.
+_BUILD = 8000
 
 
 def _scorable(slack: Array) -> Array:
@@ -20,15 +23,18 @@ def _scorable(slack: Array) -> Array:
 class Index:
     """The k nearest among some points, for blocks of events given as a row for each feature."""
 
-    def __init__(self, points: Array, scale: Array, k: int, scan: bool | None = None) -> None:
+    def __init__(
+        self, points: Array, scale: Array, k: int, scan: bool | None = None, searches: float = math.inf
+    ) -> None:
+        """`searches` is how many it is built for, if that is few."""
         self.space, self.k = Space(points, scale), k
         self.ids = self.space.worth_keeping(k)
         self._tree = Tree(self.space, self.ids)
         self.main: Tree | Scan = self._tree
         #: A rough cost of one search, in nanoseconds.
-        self.cost = self._choose(scan)
+        self.cost = self._choose(scan, searches)
 
-    def _choose(self, scan: bool | None) -> float:
+    def _choose(self, scan: bool | None, searches: float) -> float:
         """Count the work that each takes on a sample; unlike a timing, that gives one answer on every run."""
         events = np.ascontiguousarray(self.space.points[:_PROBES].T)
         dims, count = events.shape
@@ -36,7 +42,7 @@ class Index:
         by_tree = self._tree.search(self._tree.locate(events), probe) / count * (2.6 * dims + 25)
         self._tree.sorting = by_tree > 1000 and len(self.ids) * dims > 200_000
         by_scan = len(self.ids) / LEAF * (0.3 * dims + 8) + 500
-        if scan or (scan is None and by_scan < by_tree):
+        if scan or (scan is None and (by_tree - by_scan) * searches > _BUILD * len(self.ids)):
             candidate = Scan(self.space, self.ids, best_head(self.space, self.ids, probe.nearest))
             block = candidate.locate(events)
             by_scan = candidate.search(block, probe) / count * 1.7 + 500 + np.isnan(block.slack).mean() * by_tree

@@ -73,9 +73,9 @@ def halves(values: Array, unit: int) -> tuple[Array, Array]:
     The cut is near the mean, and not the median, so that a long tail does not stretch the boxes of the bulk.
     """
     units = -(-len(values) // unit)
-    lesser = round(np.count_nonzero(values < values.mean()) / unit)
+    lesser = round(np.count_nonzero(values < np.add.reduce(values) / len(values)) / unit)
     cut = unit * min(max(lesser, 1, units // 8), units - max(1, units // 8))
-    order = np.argpartition(values, cut)
+    order = values.argpartition(cut)
     return order[:cut], order[cut:]
 
 

@@ -99,12 +99,17 @@ class _Builder:
         self._boxes.append(box)
         self._children.append(children)
         for lane, part in enumerate(self._split(rows, span)):
-            points = self._points[part]
-            box[:, 0, lane], box[:, 1, lane] = points.min(0), points.max(0)
             if span > LEAF:
                 children[lane] = self._node(part, span // LANES)
+                inner = self._boxes[children[lane]]
+                box[:, 0, lane], box[:, 1, lane] = (
+                    inner[:, 0].min(1),
+                    inner[:, 1].max(1, initial=-np.inf, where=inner[:, 1] < np.inf),
+                )
                 continue
-            self._leaves[self._filled, :, : len(part)] = points.T
+            points = self._leaves[self._filled, :, : len(part)]
+            points[:] = self._points.take(part, 0).T
+            box[:, 0, lane], box[:, 1, lane] = points.min(1), points.max(1)
             self._ids[self._filled, : len(part)] = self._source[part]
             children[lane] = ~self._filled
             self._filled += 1
@@ -113,7 +118,9 @@ class _Builder:
     def _split(self, rows: Array, span: int) -> list[Array]:
         if len(rows) <= span:
             return [rows] if len(rows) else []
-        axis = self._points[rows[:: 1 + len(rows) // 1024]].var(0).argmax()
+        sample = self._points.take(rows[:: 1 + len(rows) // 1024], 0)
+        sample -= sample[0].copy()
+        axis = (np.einsum("ij,ij->j", sample, sample) * len(sample) - np.einsum("ij->j", sample) ** 2).argmax()
         return [part for half in halves(self._points[rows, axis], span) for part in self._split(rows[half], span)]
 
 

@@ -64,6 +64,15 @@ class Dataset:
         return np.random.default_rng([0x5EED, self.options.seed, purpose])
 
     @cached_property
+    def lots(self) -> Array:
+        """A random number for each event, to draw samples by."""
+        return self.random(1).random(len(self), np.float32)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.labels)
+
+    @cached_property
     def fit_weights(self) -> Array:
         """Zero in place of a negative weight, balanced if that was asked for, and with a mean of 1 where not zero."""
         if self.options.weight is None and not self.options.balance:

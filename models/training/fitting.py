@@ -48,7 +48,7 @@ class Fitted:
         inputs = data.points.take(rows, 1)
         pipeline.shares(slots_over(inputs), EVERY_ROW, 0, EXACT, out)
         if isinstance(self.scorer, Linear) and data.targets is not None:
-            self.scorer.compare(data.targets[rows], out)
+            self.scorer.compare(slots_over(data.targets[None])[0], rows, out)
         return out
 
     def pipeline(self) -> Pipeline:

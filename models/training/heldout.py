@@ -52,8 +52,13 @@ def across_folds(data: Dataset, folds: list[Fold], recipe: Recipe, advance: Call
         rows, factors = thinned(data, fold.outside, _MOST_SEARCHED if recipe.kind.startswith("knn") else _MOST)
         # With the final model's penalty for each event, a fold's scores have its spread, and thresholds carry over.
         fitted = fit_fold(data, fold, recipe._replace(C=recipe.C * len(data) / len(fold.inside)))
-        parts.append(Scored(rows, fitted.shares(rows), factors))
+        parts.append(Scored(rows, _shares(fitted, rows, False), factors))
     return Scored.joined(parts).sound()
+
+
+def _shares(fitted: Fitted, rows: Array, trained_on: bool) -> Array:
+    scorer = fitted.scorer
+    return by_neighbours(fitted, rows, [scorer.k], trained_on)[0] if isinstance(scorer, Stored) else fitted.shares(rows)
 
 
 def by_neighbours(fitted: Fitted, rows: Array, ks: Sequence[int], trained_on: bool = False) -> list[Array]:
@@ -61,8 +66,9 @@ def by_neighbours(fitted: Fitted, rows: Array, ks: Sequence[int], trained_on: bo
     scorer, events = fitted.scorer, fitted.prepared.block(rows)
     assert isinstance(scorer, Stored)
     most = min(max(ks) + trained_on, len(scorer.points))
-    index = scorer.index if most == scorer.k else Index(scorer.points, scorer.features.scale, most)
-    nearest, squared = index.nearest(events, ranked=True)
+    nearest, squared = Index(scorer.points, scorer.features.scale, most, searches=len(rows)).nearest(
+        events, ranked=True
+    )
     if trained_on and most > 1:
         others = fitted.rows[nearest] != rows[:, None]
         others[others.all(1), -1] = False  # It had no weight, or copies of it came first.
@@ -75,7 +81,5 @@ def by_neighbours(fitted: Fitted, rows: Array, ks: Sequence[int], trained_on: bo
 
 def on_itself(fitted: Fitted, among: Array, most: int) -> Scored:
     """A sample of the training events in a mask, scored by the final model; for kNN, by all points but their own."""
-    data, scorer = fitted.prepared.data, fitted.scorer
-    rows, factors = thinned(data, np.flatnonzero(among), most)
-    shares = by_neighbours(fitted, rows, [scorer.k], True)[0] if isinstance(scorer, Stored) else fitted.shares(rows)
-    return Scored(rows, shares, factors).sound()
+    rows, factors = thinned(fitted.prepared.data, np.flatnonzero(among), most)
+    return Scored(rows, _shares(fitted, rows, True), factors).sound()

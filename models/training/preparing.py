@@ -6,9 +6,10 @@ import numpy as np
 
 from ...events.errors import Invalid, TooLarge
 from ...events.jit import Array
-from ..basis import KNOTS, MAX_TERMS, Basis, Steps, terms
+from ..basis import KNOTS, Basis, Steps
 from ..completion import completed
 from ..features import Features
+from ..polynomial import MAX_TERMS, terms
 from .dataset import Dataset
 from .recipe import Recipe
 

@@ -5,14 +5,14 @@ quasi-Newton steps, each one pass over the events, reach the same optimum as fit
 """
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from ...events.jit import Array
 from ..kinds.logistic import Logistic
 from .preparing import Prepared
 from .splits import thinned
 
-_SAMPLE = 40_000
+_SAMPLE = 30_000
 #: Newton's method converges tightly in a few steps, while its Hessian is small enough to factor.
 _NEWTON = 2000
 #: The logit of a class that a fold lacks.
@@ -26,7 +26,7 @@ def fit_logistic(
     from sklearn.linear_model import LogisticRegression
 
     data, scale = prepared.data, prepared.features.scale
-    present = np.flatnonzero(np.bincount(data.labels[rows]))
+    present = np.flatnonzero(data.counts if len(rows) == len(data) else np.bincount(data.labels[rows]))
     outputs = len(present) if len(present) > 2 else 1
     newton = outputs * len(scale) <= _NEWTON
     sample, factors = thinned(data, rows, max(_SAMPLE, 40 * len(scale)) if newton else len(rows))
@@ -57,8 +57,12 @@ def fit_logistic(
     return Logistic(prepared.features, found[:, :-1].copy(), found[:, -1].copy()), bool(converged)
 
 
+@np.errstate(over="ignore")
 def _shares(logits: Array) -> Array:
-    return expit(logits) if len(logits) == 1 else softmax(logits, 0)  # type: ignore[no-any-return]
+    if len(logits) > 1:
+        return softmax(logits, 0)  # type: ignore[no-any-return]
+    # Only in float32 does NumPy take many exponentials at a time. Its rounding averages out over the events.
+    return 1 / (1 + np.exp(-np.maximum(logits, -80), dtype=np.float32).astype(float))  # type: ignore[no-any-return]
 
 
 def _curvature(theta: Array, points: Array, weights: Array, c: float) -> Array:
@@ -78,8 +82,7 @@ class _Loss:
         self._prepared, self._mean, self._c = prepared, mean, c
         data = prepared.data
         self._truth = data.labels == (present if len(present) > 2 else present[1:])[:, None]
-        self._weights = np.zeros(len(data))
-        self._weights[rows] = weights[rows]
+        self._weights = weights if len(rows) == len(data) else np.bincount(rows, weights[rows], len(data))
 
     def gradient(self, theta: Array) -> Array:
         prepared, scale = self._prepared, self._prepared.features.scale

@@ -14,8 +14,8 @@ import numpy as np
 
 from ...events.errors import Invalid
 from ...events.jit import Array
-from ..basis import MAX_DEGREE, terms
 from ..kinds.logistic import Logistic
+from ..polynomial import MAX_DEGREE, terms
 from ..scorer import Scorer
 from . import measures, splits
 from .dataset import Dataset
@@ -35,7 +35,7 @@ _MEASURES = {"logistic": "log loss", "knn": "1 - ROC AUC", "linear": "squared er
 #: An open degree stops at this many fitted numbers. Up to the second count, one step without gain does not stop it.
 _MOST_TERMS, _FEW_TERMS = 600, 60
 #: Training errors are measured on this many events in all.
-_TRAINING_EVENTS = 2000
+_TRAINING_EVENTS = 1500
 #: C, or a mixture's k, is chosen on as many folds as hold this many events, and this many of the rarer class.
 _PATH_EVENTS, _PATH_RARE = 1500, 100
 
@@ -174,8 +174,10 @@ class Search:
             self._tick()
             fitted = fit(data, fold.inside, recipe._replace(k=ks[-1]))
             some = self._some_of(fitted.rows, len(folds))
-            inside.append([(some, shares) for shares in by_neighbours(fitted, some, ks)])
-            outside.append([(fold.outside, shares) for shares in by_neighbours(fitted, fold.outside, ks, alone)])
+            answers = by_neighbours(fitted, some if alone else np.append(some, fold.outside), ks)
+            fresh = by_neighbours(fitted, fold.outside, ks, True) if alone else [each[len(some) :] for each in answers]
+            inside.append([(some, shares[: len(some)]) for shares in answers])
+            outside.append([(fold.outside, shares) for shares in fresh])
         trials = [
             self._judge(recipe._replace(k=k), [fold[place] for fold in inside], [fold[place] for fold in outside])
             for place, k in enumerate(ks)

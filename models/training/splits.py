@@ -23,11 +23,14 @@ def thinned(data: Dataset, rows: Array, most: int) -> tuple[Array, Array]:
     """About `most` of some events, sparing the rare classes, and how many events each stands for."""
     if len(rows) <= most:
         return rows, np.ones(len(rows))
-    labels = data.labels[rows]
-    counts = np.bincount(labels)
+    whole = len(rows) == len(data)
+    labels, lots = (data.labels, data.lots) if whole else (data.labels[rows], data.lots[rows])
+    counts = data.counts if whole else np.bincount(labels)
     chances = np.minimum(most / np.count_nonzero(counts) / np.maximum(counts, 1), 1)
-    (taken,) = (data.random(1).random(len(rows), np.float32) < chances[labels]).nonzero()
-    return rows[taken], (counts / np.maximum(np.bincount(labels[taken], minlength=len(counts)), 1))[labels[taken]]
+    (taken,) = (lots < np.float32(chances[counts > 0].max())).nonzero()
+    taken = taken[lots[taken] < chances[labels[taken]]]
+    factors = counts / np.maximum(np.bincount(labels[taken], minlength=len(counts)), 1)
+    return taken if whole else rows[taken], factors[labels[taken]]
 
 
 def _ranks(data: Dataset, rows: Array) -> Array:

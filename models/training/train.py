@@ -141,7 +141,7 @@ def _doubts(fitted: Fitted) -> list[str]:
 
 def _described(fitted: Fitted, recipe: Recipe) -> dict[str, Any]:
     data, options = fitted.prepared.data, fitted.prepared.data.options
-    counts = zip(data.classes, np.bincount(data.labels).tolist(), strict=False)
+    counts = zip(data.classes, data.counts.tolist(), strict=False)
     return {
         "label": options.label,
         "positive": None if data.positive is None else data.classes[data.positive],

@@ -8,15 +8,16 @@ demo: $(READY)
 	$(BIN)/eventsieve demo $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# mypy cannot follow the package's folder mapping, so it gets a package of links.
+# mypy and import-linter cannot follow the package's folder mapping, so they get a package of links.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf .cache/typed && mkdir -p .cache/typed/eventsieve
 	for part in eventsieve/__init__.py events filters models service; do ln -s "$(CURDIR)/$$part" .cache/typed/eventsieve/; done
 	cd .cache/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --strict -p eventsieve
+	cd .cache/typed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
 soak: $(READY)
 	$(BIN)/pytest -m soak $(ARGS)

@@ -19,7 +19,7 @@ from brokers import Kafka, Worker
 from running import stream
 
 PARTITIONS, ROUNDS = 4, 3
-ARROW_ROWS, ARROW_MESSAGES, JSON_EVENTS = 8000, 4000, 1_500_000
+ARROW_ROWS, ARROW_MESSAGES, JSON_EVENTS = 8000, 8000, 1_500_000
 
 
 def fill(kafka, topic, values, count):
@@ -37,7 +37,8 @@ def pace(kafka, group, count):
     marks, last = [], 0
     while last < count:
         (answer,) = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
-        done = sum(max(each.offset, 0) for each in answer.result().topic_partitions or ())
+        places = () if answer.exception() else answer.result().topic_partitions or ()
+        done = sum(max(each.offset, 0) for each in places)
         marks += [(time.perf_counter(), done)] if done > last and count / 10 < done < count else []
         last = done
         time.sleep(0.02)

@@ -56,7 +56,9 @@ def compare(entrants, route, tables):
 def benchmark(everyone):
     os.sched_setaffinity(0, {GENERATOR})
     with contextlib.ExitStack() as stack:
-        ours, others = stack.enter_context(Eventsieve()).prepare(), peers(stack, everyone)
+        # The archive would otherwise begin a minute later, on the core that a peer is being timed on.
+        ours = stack.enter_context(Eventsieve({"EVENTSIEVE_ARCHIVE_SECONDS": "1e6"})).prepare()
+        others = peers(stack, everyone)
         for route, rows, batches, connections, target in WORK:
             work = f"POST {route}, {rows:,} a request" + (f" in {batches} batches" if batches > 1 else "")
             note(work)
@@ -66,6 +68,10 @@ def benchmark(everyone):
             rates = compare([mine, theirs], route, tables)
             yield Row(work, *rates, theirs[0].name, target)
             if rows == 10_000:
+                with Eventsieve({"EVENTSIEVE_ARCHIVE_SECONDS": "1"}).prepare() as archiving:
+                    archiving.rate(route, tables, *mine[1:], 3)
+                    sustained = archiving.rate(route, tables, *mine[1:], 10)
+                yield Row("the same, while archiving to Parquet on that core", sustained, rates[1], theirs[0].name)
                 discard = best_setting(others[:2], "discard", tables, [1], connections)
                 limit = np.median([discard[0].rate("discard", tables, *discard[1:], SECONDS) for _ in range(ROUNDS)])
                 yield Row("the same, against a route that only discards the body", rates[0], limit, "FastAPI", 0.8)

@@ -17,6 +17,12 @@ def wrap(values: Array, valid: Array | None = None, kind: pa.DataType | None = N
     return pa.Array.from_buffers(kind or _TYPES[values.dtype], len(values), [bitmap, pa.py_buffer(values)])
 
 
+def flags(array: pa.Array) -> Array:
+    """Booleans without nulls as a NumPy array. Unlike `np.array`, it never loads pandas."""
+    bits = np.unpackbits(np.frombuffer(array.buffers()[1] or b"", np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)
+
+
 def nan_as_null(values: Array) -> pa.Array:
     valid = values == values
     return wrap(values, None if np.count_nonzero(valid) == len(valid) else valid)

@@ -2,13 +2,16 @@
 
 import json
 import re
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
 from .errors import Invalid, TooLarge
 from .hints import INEXACT, Hints, rounds
+from .json_flat import flat_objects
 from .json_shape import as_objects
 from .limits import Allowance
 
@@ -17,8 +20,9 @@ _BLANK = re.compile(rb"\s*")
 
 def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> pa.RecordBatch:
     """The events in an array of objects, or in any number of objects one after another."""
-    reader = _Reader(as_objects(text.removeprefix(b"\xef\xbb\xbf"), allowance).data, hints)
-    events = reader.read(None)
+    reader = _Reader(text := text.removeprefix(b"\xef\xbb\xbf"), hints, allowance)
+    if hints.declared or (events := flat_objects(text)) is None:
+        events = reader.read(None)
     names = hints.bound([field.name for field in events.type])
     fields = [reader.retyped(names[i], field, events.field(i)) for i, field in enumerate(events.type)]
     if reader.must_reread:
@@ -39,10 +43,13 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
 
 
 class _Reader:
-    def __init__(self, text: memoryview, hints: Hints) -> None:
-        self._hints = hints
-        self._text = text
+    def __init__(self, text: bytes, hints: Hints, allowance: Allowance | None) -> None:
+        self._given, self._hints, self._allowance = text, hints, allowance
         self.must_reread = False
+
+    @cached_property
+    def _text(self) -> memoryview:
+        return as_objects(self._given, self._allowance).data
 
     def read(self, fields: list[pa.Field] | None) -> pa.StructArray:
         if _BLANK.fullmatch(self._text):
@@ -79,8 +86,12 @@ class _Reader:
             return pa.string()
         if not (pa.types.is_int64(kind) or pa.types.is_float64(kind)):
             return kind
-        extremes = pc.min_max(values).as_py()
-        small = extremes["min"] is None or not (extremes["min"] <= -INEXACT or extremes["max"] >= INEXACT)
+        cells = np.frombuffer(values.buffers()[1] or b"", float if pa.types.is_float64(kind) else np.int64)[
+            values.offset :
+        ][: len(values)]
+        small = cells.min(initial=0) > -INEXACT and cells.max(initial=0) < INEXACT  # Far quicker than pyarrow's.
+        extremes = {} if small else pc.min_max(values).as_py()  # Which passes over what lies under nulls.
+        small = small or extremes["min"] is None or not (extremes["min"] <= -INEXACT or extremes["max"] >= INEXACT)
         if pa.types.is_int64(kind):
             return pa.float64() if small and not is_id else kind
         return kind if small else self._type_of_large(name, extremes["min"], extremes["max"])

@@ -1,5 +1,7 @@
 """Compiling every kernel, or loading it from the cache, before the first request needs it."""
 
+import gc
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,6 +9,7 @@ from ..events.arrays import strings, wrap
 from ..events.batch import Batch
 from ..events.formats import Format, decode
 from ..events.hints import Hints
+from ..events.json_flat import flat_objects
 from ..events.json_shape import as_objects
 from ..events.limits import Allowance
 from ..events.output import encode
@@ -26,6 +29,17 @@ from ..models.scorer import Scorer
 
 
 def warm_up() -> None:
+    """Numba leaves a large heap, which every full collection would walk, now and later."""
+    gc.disable()
+    try:
+        _call_every_kernel()
+    finally:
+        gc.enable()
+    gc.collect()
+    gc.freeze()
+
+
+def _call_every_kernel() -> None:
     values, zero, one = np.arange(4.0), np.zeros(1), np.ones(1)
     reads, features = Reads(features=["x"]), Features.about_zero(["x"])
     scorers: dict[str, Scorer] = {
@@ -54,3 +68,4 @@ def warm_up() -> None:
     nested = {"when": "x[0] > 0 and sum(x[x > 0]) > 0 and not any(first(x) > 0)", "max_rate": "1/s"}
     Trigger({"paths": {"nested": nested}}).run(lists)
     as_objects(b"{}", None)
+    flat_objects(b'{"x": 1}' * 1000)

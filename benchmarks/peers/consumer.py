@@ -20,7 +20,8 @@ model = LogisticRegression()
 model.coef_, model.intercept_, model.classes_ = np.array([weights]), np.array([intercept]), np.arange(2)
 pick, loads = operator.itemgetter(*features), orjson.loads if work == "orjson" else json.loads
 settings = {"bootstrap.servers": servers, "log_level": 0}
-tuning = {"enable.auto.commit": False, "auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 5}
+tuning = {"enable.auto.commit": False, "auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 1}
+tuning |= {"queued.max.messages.kbytes": 16384}
 consumer, producer = Consumer(settings | tuning | {"group.id": group}), Producer(settings)
 consumer.subscribe([topic])
 committed = time.monotonic()

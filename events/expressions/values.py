@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import wrap
+from ..arrays import flags, wrap
 from ..batch import Batch
 from ..errors import TooLarge
 from ..jit import Array, kernel
@@ -43,7 +43,7 @@ class Values(NamedTuple):
 
     def unknown(self) -> Array:
         if not isinstance(self.data, np.ndarray):
-            return np.array(self.data.is_null())
+            return flags(self.data.is_null())
         if self.data.dtype == np.uint8:
             return np.asarray(self.data == UNKNOWN)
         if self.data.dtype.kind == "f":

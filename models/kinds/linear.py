@@ -48,16 +48,14 @@ class Linear:
         if target is None:
             out[:, 0] = out[:, 2] = np.nan
         else:
-            _pull(target, rows, 1 / self.sigma, out.T)
+            load_floats(target, rows, 0, 0.0, 0.0, out[:, 2])
+            _pull(1 / self.sigma, *out.T)
 
 
 @kernel
-def _pull(target: Array, rows: Array, factor: float, out: Array) -> None:
-    for first in range(0, out.shape[1], 1024):
-        scores, values, pulls = out[0][first : first + 1024], out[1][first : first + 1024], out[2][first : first + 1024]
-        load_floats(target, rows, first, 0.0, 0.0, pulls)
-        for i in range(len(pulls)):
-            pull = (pulls[i] - values[i]) * factor
-            pulls[i] = pull if abs(pull) < 1e30 else np.nan
-        for i in range(len(pulls)):
-            scores[i] = abs(pulls[i])
+def _pull(factor: float, scores: Array, values: Array, pulls: Array) -> None:
+    """`pulls` holds the targets at first."""
+    for i in range(len(pulls)):
+        pull = (pulls[i] - values[i]) * factor
+        pulls[i] = pull = pull if abs(pull) < 1e30 else np.nan
+        scores[i] = abs(pull)

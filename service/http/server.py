@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import socket
 import ssl
 import sys
@@ -79,7 +78,6 @@ async def _run(settings: Settings, database: Database, listener: socket.socket, 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
-            gc.freeze()  # Numba leaves a large heap, which every full collection would walk.
             log.info("started", extra={"fields": {"address": address, "data": str(settings.data)}})
             _say(f"eventsieve is ready at {address}")
 

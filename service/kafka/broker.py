@@ -82,7 +82,8 @@ class Broker:
             "session.timeout.ms": 10_000,
             "heartbeat.interval.ms": 500,
             "fetch.wait.max.ms": 100,
-            "fetch.queue.backoff.ms": 5,
+            "queued.max.messages.kbytes": 16384,  # What is fetched ahead is still in cache when it is judged.
+            "fetch.queue.backoff.ms": 1,
             "topic.metadata.refresh.interval.ms": 10_000,
         }
         fixed = {

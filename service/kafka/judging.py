@@ -1,6 +1,7 @@
 """Judging the messages of one partition. One that cannot be judged is set aside, and spoils no other."""
 
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from confluent_kafka import Message
 
 from ...events.batch import Batch
 from ...events.errors import Invalid, SieveError, TooLarge
@@ -26,6 +28,7 @@ _GATHERED_BYTES, _GATHERED_MS = 1 << 22, 250
 #: A timestamp that is further behind the last than this many seconds starts a new run of time.
 _JITTER = 60
 _ANY_TIME = Clock(0)
+_FIRST, _LAST, (_OPEN, _CLOSE) = operator.itemgetter(0), operator.itemgetter(-1), b"{}"
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ class Judge:
     allowance: Callable[[], Allowance]
 
     def judge(self, partition: Partition, messages: list[Any]) -> None:
-        values = [message.value() or b"" for message in messages]
+        if not all(values := list(map(Message.value, messages))):
+            values = [value or b"\n" for value in values]
         for start, stop in self._groups(messages, values):
             self._group(partition, messages[start:stop], values[start:stop])
 
@@ -61,9 +65,9 @@ class Judge:
 
         Between `}` and `{` only one object can end and another begin, so two faulty messages cannot pass for a whole.
         """
-        whole: list[Any] = [
-            value[:1] == b"{" and (value[-1] == 125 or value[-3:].rstrip().endswith(b"}")) for value in values
-        ]
+        whole: list[Any] = [True] * len(values)
+        if set(map(_FIRST, values)) != {_OPEN} or set(map(_LAST, values)) != {_CLOSE}:
+            whole = [value[0] == _OPEN and value[-3:].rstrip().endswith(b"}") for value in values]
         if self.trigger.program.needs_clock and not self.timing.input_rate:
             whole = [
                 is_whole and 2 + message.timestamp()[1] // _GATHERED_MS

@@ -1,4 +1,4 @@
-"""What a worker has judged and not yet committed, and the transaction that commits it."""
+"""What a worker has judged and not yet committed, and the messages that it becomes."""
 
 import itertools
 import time
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from confluent_kafka import TopicPartition
 
 from ...events.batch import Batch, joined
 from ...events.errors import SieveError
@@ -16,17 +15,19 @@ from ...filters.outcome import Outcome
 from ...filters.trigger import Result, Trigger
 from ..logs import log
 from . import topics
-from .broker import PATIENCE
 from .messages import USUAL_BYTES, Tally, split
 from .partition import Partition
 from .topics import Topic
 
-#: A transaction is made when the oldest thing in the outbox has waited this many seconds, or it holds so many bytes.
-_SECONDS, _BYTES = 0.25, 1 << 25
+#: Seconds between transactions, and with a backlog, which each one holds up; and the bytes that bring one on.
+_SECONDS, _BUSY_SECONDS, _BYTES = 0.2, 1, 1 << 25
+
+#: A topic, a value, a key, a partition and headers.
+Outgoing = tuple[str, bytes | None, str | None, int, list[Any] | None]
 
 
 class Outbox:
-    """For one menu. Nothing is sent before `commit`, so a transaction is open only briefly."""
+    """For one menu. Nothing is sent before it is emptied, so a transaction is open only briefly."""
 
     def __init__(self, trigger: Trigger, outputs: dict[str, Topic], limit: int) -> None:
         self.trigger, self._outputs, self.limit = trigger, outputs, limit
@@ -38,9 +39,8 @@ class Outbox:
         self._seen_bytes = self._held = 0
         self._since = time.monotonic()
 
-    @property
-    def due(self) -> bool:
-        return self._held >= _BYTES or time.monotonic() - self._since >= _SECONDS
+    def is_due(self, busy: bool) -> bool:
+        return self._held >= _BYTES or time.monotonic() - self._since >= (_BUSY_SECONDS if busy else _SECONDS)
 
     def add(self, number: int, outcomes: list[Outcome], size: int) -> None:
         """Refuses all of them if one event would fit no message."""
@@ -58,24 +58,27 @@ class Outbox:
 
     def _kept(self, outcomes: list[Outcome]) -> Iterator[Batch]:
         legend = self.trigger.program.legend
-        for _, run in itertools.groupby((each for each in outcomes if each.kept), lambda outcome: outcome.layout):
+        outcomes = [outcome for outcome in outcomes if outcome.kept]
+        # Runs that will fit a message, which spares copying them again to split them.
+        sizes = (len(each.kept.message()) + 4 * each.verdicts.nbytes for each in outcomes if each.kept)
+        keys = zip(
+            [each.layout for each in outcomes],
+            (total // (USUAL_BYTES * 3 // 4) for total in itertools.accumulate(sizes)),
+            strict=True,
+        )
+        for _, run in itertools.groupby(outcomes, lambda _: next(keys)):
             yield from map(Batch.of, Result(legend, list(run)).kept.to_batches())
 
     @staticmethod
     def _errors(outcomes: list[Outcome]) -> Iterator[Batch]:
         return map(Batch.of, joined(outcome.errors.arrow for outcome in outcomes if outcome.errors))
 
-    def commit(self, producer: Any, consumer: Any, partitions: list[Partition]) -> None:
-        """If this fails, the partitions and the producer must not be used again."""
-        if moved := [partition for partition in partitions if partition.offset != partition.saved]:
-            producer.begin_transaction()
-            for role, number, value, key, headers in self._messages(moved):
-                topic = self._outputs[role]
-                producer.produce(topic.name, value, key, number % topic.partitions, headers=headers)
-            offsets = [TopicPartition(partition.topic, partition.number, partition.offset) for partition in moved]
-            # The group's generation goes with the offsets, so a worker that has lost a partition cannot commit.
-            producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), PATIENCE)
-            producer.commit_transaction(PATIENCE)
+    def empty(self, moved: list[Partition]) -> list[Outgoing]:
+        """The messages of a transaction that moves some partitions on. From here on they count as saved."""
+        messages = [
+            (self._outputs[role].name, value, key, number % self._outputs[role].partitions, headers)
+            for role, number, value, key, headers in self._messages(moved)
+        ]
         if self._dead:
             log.warning(
                 "%d messages went to %s, the first as: %s",
@@ -84,10 +87,11 @@ class Outbox:
                 self._dead[0][1],
             )
         self._clear()
+        return messages
 
     def _messages(
         self, moved: list[Partition]
-    ) -> Iterator[tuple[str, int, bytes | None, str | bytes | None, list[Any] | None]]:
+    ) -> Iterator[tuple[str, int, bytes | None, str | None, list[Any] | None]]:
         kept_bytes = 0
         for number, outcomes in self._outcomes.items():
             for role, batches in ((topics.KEPT, self._kept(outcomes)), (topics.ERRORS, self._errors(outcomes))):

@@ -5,6 +5,7 @@ import itertools
 import operator
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -14,6 +15,7 @@ from ..logs import log
 from . import topics
 from .broker import PATIENCE, Broker, is_end
 from .judging import Judge
+from .outbox import Outgoing
 from .partition import Partition, restore
 from .topics import Topic
 
@@ -46,6 +48,8 @@ class Session:
         #: Those it had before a rebalance, whose state still holds if nobody else has moved on.
         self._former: dict[int, Partition] = {}
         self.joined, self._sound, self._rebalanced, self._count = False, True, False, _FEWEST
+        self._committer = ThreadPoolExecutor(1, "eventsieve-commit")
+        self._committing: Future[None] | None = None
         guard = self._guarded
         self._consumer.subscribe([source], guard(self._assign), guard(self._revoke), guard(self._lose))
 
@@ -89,7 +93,8 @@ class Session:
         log.error("%s; going on without them", text)
 
     def _revoke(self, _: list[Any]) -> None:
-        self.commit()
+        self._commit()
+        self._committed()
         self._former, self.partitions = self.partitions, {}
 
     @staticmethod
@@ -112,11 +117,12 @@ class Session:
         for number, end in ({} if self._rebalanced else ends).items():
             if partition := self.partitions.get(number):  # The end lies past the markers that close transactions.
                 partition.offset, partition.caught_up = max(partition.offset, end), True
+        busy = len(messages) >= self._count
         if messages:
-            room = min(_ROUND / (time.perf_counter() - began), _MOST_BYTES / max(sum(map(len, messages)), 1))
+            room = min(_ROUND / (time.perf_counter() - began), _MOST_BYTES / max(len(messages[-1]) * len(messages), 1))
             self._count = int(min(max(room * len(messages), _FEWEST), 4 * self._count, _MOST))
-        if self.judge.outbox.due:
-            self.commit()
+        if self.judge.outbox.is_due(busy):
+            self._commit()
         self._sound = True
 
     def _is_end(self, message: Any) -> bool:
@@ -140,14 +146,40 @@ class Session:
             self.judge.judge(partition, messages)
             partition.offset = messages[-1].offset() + 1
 
-    def commit(self) -> None:
-        self.judge.outbox.commit(self._producer, self._consumer, list(self.partitions.values()))
+    def swap(self, judge: Judge) -> None:
+        """Go on with another menu."""
+        self._sound = False
+        self._commit()
+        self.judge, self._sound = judge, True
+
+    def _commit(self) -> None:
+        """Begin to commit what is judged. Judging goes on meanwhile, as a failure would end the session anyway."""
+        self._committed()
+        moved = [partition for partition in self.partitions.values() if partition.offset != partition.saved]
+        offsets = [TopicPartition(partition.topic, partition.number, partition.offset) for partition in moved]
+        if messages := self.judge.outbox.empty(moved):
+            group = self._consumer.consumer_group_metadata()
+            self._committing = self._committer.submit(self._transact, messages, offsets, group)
+
+    def _committed(self) -> None:
+        if self._committing:
+            self._committing.result()
+
+    def _transact(self, messages: list[Outgoing], offsets: list[Any], group: Any) -> None:
+        self._producer.begin_transaction()
+        for *message, headers in messages:
+            self._producer.produce(*message, headers=headers)
+        # The group's generation goes with the offsets, so a worker that has lost a partition cannot commit.
+        self._producer.send_offsets_to_transaction(offsets, group, PATIENCE)
+        self._producer.commit_transaction(PATIENCE)
 
     def close(self) -> None:
         """Leave the group. Unless something has failed, that commits what is judged."""
         with contextlib.suppress(KafkaException):
             if not self._sound:
+                self._committer.shutdown()
                 self._producer.abort_transaction(2)
         with contextlib.suppress(KafkaException):
             self._consumer.close()
+        self._committer.shutdown()
         self._producer.purge()

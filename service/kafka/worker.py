@@ -1,7 +1,6 @@
 """`eventsieve consume`: one of the workers that share a trigger's input topic."""
 
 import contextlib
-import gc
 import secrets
 import signal
 import socket
@@ -53,7 +52,6 @@ def consume(
         worker = Worker(broker, name, topics.of_input(broker, topic or name), trigger, timing, settings, stopping)
     with serve_probes(settings.host, port, lambda: worker.fault) if port is not None else contextlib.nullcontext():
         warm_up()
-        gc.freeze()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
         worker.run(skip_lost)
@@ -143,8 +141,7 @@ class Worker:
         try:
             while not self._stopping.is_set() and isinstance(current := self._current(), Trigger):
                 if current is not trigger:
-                    session.commit()
-                    trigger, session.judge = current, self._judge_for(current)
+                    session.swap(self._judge_for(trigger := current))
                 session.step()
                 if (now := time.monotonic()) - measured >= (0 if trigger.program.staged else BEAT):
                     demands = self._sharing.measure(trigger, list(session.partitions.values()))

@@ -105,11 +105,10 @@ class Archive:
             after, last = last_seq(connection, stream.base, ["files"]), last_seq(connection, stream.base)
             if after >= (last if until is None else until):
                 return [], 0
-            query = "SELECT microseconds, (length(events) + 64.0) / rows FROM chunks WHERE key > ? ORDER BY key LIMIT 1"
-            oldest, event_bytes = connection.execute(query, (stream.base + after,)).fetchone()
-            young = 0 <= time.time() - oldest / 1e6 < self._settings.archive_seconds
-            if until is None and young and (last - after) * event_bytes < _SEGMENT_BYTES:
-                return [], 0
+            query = "SELECT microseconds FROM chunks WHERE key > ? ORDER BY key LIMIT 1"
+            (oldest,) = connection.execute(query, (stream.base + after,)).fetchone()
+            if until is None and 0 <= time.time() - oldest / 1e6 < self._settings.archive_seconds:
+                return [], 0  # Waiting makes larger files, and leaves the core to a burst while it lasts.
             piles, newest = _piles(read_chunks(connection, stream.base, after))
         layouts, files, total = [], [], 0
         for pile in piles:

@@ -109,7 +109,26 @@ def _write_parquet(table: pa.Table, sink: Any) -> None:
     rows = max(_GROUP_BYTES * table.num_rows // max(table.get_total_buffer_size(), 1), _LEAST_GROUP_ROWS)
     # Measurements seldom repeat, and trying a dictionary on them takes most of the time.
     texts = [field.name for field in table.schema if not (_t.is_primitive(field.type) or _t.is_nested(field.type))]
-    pyarrow.parquet.write_table(table, sink, min(rows, 1 << 20), use_dictionary=[*texts, "sieve_paths.list.element"])
+    # Nor do they compress, or come in an order that lets a reader pass over a row group.
+    floats = {field.name for field in table.schema if _t.is_floating(field.type)}
+    others = [name for name in _leaves(table.schema) if name not in floats]
+    pyarrow.parquet.write_table(
+        table,
+        sink,
+        min(rows, 1 << 20),
+        use_dictionary=[*texts, "sieve_paths.list.element"],
+        compression=dict.fromkeys(others, "snappy"),
+        write_statistics=others,
+    )
+
+
+def _leaves(schema: pa.Schema) -> list[str]:
+    """The paths of its Parquet columns."""
+    import pyarrow.parquet
+
+    found: list[Any] = []
+    pyarrow.parquet.ParquetWriter(pa.MockOutputStream(), schema, metadata_collector=found).close()
+    return [found[0].schema.column(n).path for n in range(found[0].num_columns)]
 
 
 def _can_hold(column: pa.ChunkedArray) -> bool:

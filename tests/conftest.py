@@ -17,6 +17,11 @@ for _name in [name for name in os.environ if name.startswith("EVENTSIEVE_") and 
     del os.environ[_name]
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make no readable name, and gzip's differ by the second."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

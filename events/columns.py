@@ -16,6 +16,8 @@ from .slots import CODE_BY_TYPE_ID, OPAQUE, slots_of
 _ID_NAME = re.compile(
     r"(?i:(^|[ _.-])(id|uuid)|^(run|event)(_?(number|num|no))?|^candid|^luminosityblock)$|[a-z]I[dD]$"
 )
+#: What pandas calls an index that has no name, in Arrow and in CSV.
+FRAME_INDEX = "__index_level_0__", "", "Unnamed: 0"
 
 
 def named_like_an_id(name: str) -> bool:

@@ -12,6 +12,10 @@ from pathlib import Path
 
 def main(folder: str, media_type: str, max_bytes: str, max_rows: str, max_memory: str) -> int:
     os.nice(19)  # Before the imports, which take seconds.
+    from ..events.threads import thread_count
+
+    # Libraries would start a thread for every core of the host, each with memory that counts towards the limit.
+    os.environ.setdefault("OMP_NUM_THREADS", str(min(thread_count(), 8)))
     import numpy as np
 
     from ..events.errors import SieveError, TooLarge

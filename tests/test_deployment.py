@@ -52,6 +52,15 @@ def test_compose_publishes_on_loopback_and_its_parts_find_each_other(services):
     assert Path(mounts["grafana"][str(home.parent)], home.name).exists()
 
 
+def test_the_cluster_profile_gives_workers_the_broker_that_it_advertises(services):
+    parts = services("--profile", "cluster")
+    broker, worker = parts["kafka"], parts["worker"]
+    assert [port["host_ip"] for port in broker["ports"]] == ["127.0.0.1"]
+    assert f"://{worker['environment']['EVENTSIEVE_KAFKA']}," in broker["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert "ports" not in worker  # Which would keep it from scaling.
+    assert "consume" in subprocess.check_output([COMMAND, *worker["command"], "--help"], text=True)
+
+
 def test_the_demo_feed_of_compose_finds_the_token_and_sends_labels(services, tmp_path):
     feed = services("--profile", "demo")["demo"]
     assert "ports" not in feed

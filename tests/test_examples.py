@@ -1,9 +1,15 @@
-"""The menus in examples/ select what Awkward Array or plain Python does, event for event."""
+"""The menus in examples/ select what Awkward Array or plain Python does, event for event; and its jobs run."""
+
+import os
+import re
+import subprocess
+import sys
 
 import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+import pytest
 import uproot
 from conftest import ROOT
 from eventsieve.filters.menu import load_menu
@@ -78,3 +84,33 @@ def test_dimuon_mass(data):
     paths = es.Trigger(menu).run(data / "cms-dimuon.csv").counts["paths"]
     mass, opposite = kept["sieve_mass"].to_numpy(), kept["Q1"].to_numpy() != kept["Q2"].to_numpy()
     assert paths["z"]["kept"] == (opposite & (mass > 80) & (mass < 100)).sum()
+
+
+def job(name, data, server):
+    """The numbers that a script prints, line by line."""
+    command = [sys.executable, ROOT / "examples" / f"{name}.py", data]
+    output = subprocess.check_output(command, env=os.environ | {"EVENTSIEVE_URL": server.url}, text=True)
+    print(output)
+    return [[float(number) for number in re.findall(r"\d+(?:\.\d+)?", line)] for line in output.splitlines()]
+
+
+def test_the_physics_job(data, server):
+    (auc,), (would_keep,), (kept,), (purity,) = job("physics", data, server)
+    assert 0.86 < auc < 0.93
+    assert [would_keep, kept] == pytest.approx([500, 500], rel=0.25)
+    assert purity > 50  # One file has no signal, and gets half the budget.
+
+
+def test_the_astronomy_job(data, server):
+    (alerts, seen), (picked, unusual), (purity,) = job("astronomy", data, server)
+    assert 0 < alerts < seen == 57
+    assert picked == pytest.approx(500, rel=0.25)
+    assert 15 < unusual < 50
+    assert purity > 80
+
+
+def test_the_transactions_job(data, server):
+    (efficiency, low, high), (version, gained, lost), (restored,) = job("transactions", data, server)
+    assert 0.5 < low < efficiency < high < 0.8
+    assert (version, restored) == (2, 1)
+    assert 0 < gained + lost < 10

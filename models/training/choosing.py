@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...events.arrays import is_text, plain, plain_type, strings
-from ...events.columns import named_like_an_id, numeric_type
+from ...events.columns import FRAME_INDEX, named_like_an_id, numeric_type
 from ...events.errors import Invalid, TooLarge, listing, no_such
 from ...events.expressions import syntax
 from ...events.layout import Layout
@@ -78,7 +78,7 @@ def _unwanted(name: str, kind: pa.DataType, options: Options) -> str | None:
         return "written by a trigger"
     if named_like_an_id(name) and not pa.types.is_floating(kind):
         return "named like an id"
-    return "a data frame's index" if name in ("", "Unnamed: 0", "__index_level_0__") else None
+    return "a data frame's index" if name in FRAME_INDEX else None
 
 
 def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:

@@ -12,8 +12,8 @@ export function drawCluster({ cluster, trigger }) {
       : worker.menu === trigger.menu ? badge("ready", "good") : badge("on another menu");
   show("cluster",
     [...cluster.faults, ...lost].map((fault) => el("p", { class: "alert" }, fault)),
-    el("p", {}, `${whole(own.lag)} messages wait to be judged, and ${whole(own.uncollected)} to be stored. `,
-      `${whole(own.dead_letters)} could not be judged, and are in the dead-letter topic.`),
+    el("p", {}, `Messages waiting to be judged: ${whole(own.lag)}. Waiting to be stored: ${whole(own.uncollected)}. `,
+      `Set aside in the dead-letter topic: ${whole(own.dead_letters)}.`),
     own.workers.length ? table(own.workers, [
       ["Worker", (worker) => worker.id], ["Status", status], ["Partitions", (worker) => worker.partitions.join(", ") || "none"],
     ]) : empty("No worker is running. Start one with ", code(`eventsieve consume ${trigger.name} --kafka ${cluster.broker}`)));

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...events.arrays import plain
 from ...events.batch import Batch
+from ...events.columns import FRAME_INDEX
 from ...events.errors import Invalid, listing
 from ...events.hints import INEXACT
 from ...events.jit import Array
@@ -42,7 +43,7 @@ def read(batches: Iterable[Batch], ids: list[str], column: str | None) -> Posted
     parts, keys, codes, classes = [], [np.empty(0, np.uint64)], list[int](), dict[Label | None, int]({None: 0})
     for batch in (batch for batch in batches if batch.rows):
         keys.append(id_keys(batch, ids))
-        others = [name for name in batch.layout.names if name not in ids]
+        others = [name for name in batch.layout.names if name not in (*ids, *FRAME_INDEX)]
         if not column and "label" not in others and len(others) != 1:
             found = f"; say which of {listing(others)} holds them" if others else ", beside the ids"
             raise Invalid(f'the labels need a column named "label"{found}')

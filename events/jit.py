@@ -34,6 +34,11 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+def spliced(function: F) -> F:
+    """Like `inline`, but never compiled on its own. That saves time, unless it is used in many places."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def intrinsic(definition: Callable[..., tuple[Any, Callable[..., Any]] | None]) -> Callable[..., Any]:
     """Define a function for kernels by its signature and the LLVM code it emits."""
     return cast(Callable[..., Any], numba_intrinsic(definition))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from .framing import BODY_AT, BODY_SIZE_AT, BUFFERS_AT, NODES_AT, ROWS_AT
-from .jit import Array, address_of, bit, inline, kernel, peek, poke
+from .jit import Array, address_of, bit, inline, kernel, peek, poke, spliced
 from .slots import DATA, OFFSET, VALID
 
 
-@inline
+@spliced
 def _gather(dtype: type, source: int, first: int, rows: Array, target: int) -> None:
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
         first += rows[0]

@@ -7,7 +7,7 @@ offset of the first event in both, and the type code. Whoever holds a slot must 
 import numpy as np
 import pyarrow as pa
 
-from .jit import Array, address_of, bit, call, inline, kernel, peek
+from .jit import Array, address_of, bit, call, kernel, peek, spliced
 
 DATA, VALID, OFFSET, CODE = range(4)
 FLOAT32, FLOAT64, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, BOOL, OPAQUE = range(12)
@@ -54,7 +54,7 @@ def _read_exported(exported: Array, codes: Array, slots: Array) -> None:
     call(exported[release], address_of(exported))
 
 
-@inline
+@spliced
 def _widen(dtype: type, data: int, first: int, rows: Array, centre: float, out: Array) -> None:
     if len(rows):
         for i in range(len(out)):

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parent.parent
 
 # Numba's cache misses an edit to a callee in another file, so the folder is named after all the sources with kernels.
 _sources = sorted(path for layer in ("events", "models", "filters") for path in (ROOT / layer).rglob("*.py"))
-_kernels = b"".join(text for path in _sources if re.search(rb"@(kernel|inline|intrinsic)", text := path.read_bytes()))
+_kernels = b"".join(
+    text for path in _sources if re.search(rb"@(kernel|inline|spliced|intrinsic)", text := path.read_bytes())
+)
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "kernels" / hashlib.sha256(_kernels).hexdigest()[:16])
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and idle BLAS threads spin.
 for _name in [name for name in os.environ if name.startswith("EVENTSIEVE_") and "_TEST_" not in name]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array, address_of, inline, kernel, peek, poke
+from ...events.jit import Array, address_of, kernel, peek, poke, spliced
 from ...events.simd import LANES, multiply_add
 from ...events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
 from ..features import Features
@@ -71,7 +71,7 @@ def _logit_band(band: Band) -> tuple[float, float]:
     return logit(min(band.low, 1) * (1 - 1e-9) - 1e-300), logit(max(band.high, 0) * (1 + 1e-9) + 1e-300)
 
 
-@inline
+@spliced
 def _add_four(dtype: type, slots: Array, start: int, centre: Array, weights: Array, sums: Array) -> None:
     a, b, c, d = slots[0, DATA], slots[1, DATA], slots[2, DATA], slots[3, DATA]
     ia, ib, ic, id_ = (
@@ -89,7 +89,7 @@ def _add_four(dtype: type, slots: Array, start: int, centre: Array, weights: Arr
         sums[i] = multiply_add(peek(dtype, d, id_ + i) - cd, wd, total)
 
 
-@inline
+@spliced
 def _four_alike(slots: Array, residue: Array, j: int) -> bool:
     if j + 4 > len(slots) or slots[j, CODE] > FLOAT64:
         return False
@@ -99,7 +99,7 @@ def _four_alike(slots: Array, residue: Array, j: int) -> bool:
     return alike
 
 
-@inline
+@spliced
 def _logits(
     slots: Array,
     rows: Array,
@@ -176,7 +176,7 @@ def _score(
                 block[row, 0] = -np.inf if z < low else np.inf if z > high else 1 / (1 + math.exp(-z))
 
 
-@inline
+@spliced
 def _softmax(logits: Array, out: Array) -> None:
     for i in range(len(out)):
         top, total = -np.inf, 0.0

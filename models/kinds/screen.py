@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array, inline, peek
+from ...events.jit import Array, peek, spliced
 from ...events.simd import LANES, below, load, load_floats_at, lowest_bit, magnitude, multiply_add, splat, store
 from ...events.slots import CODE, DATA, FLOAT32, OFFSET, VALID
 
@@ -32,7 +32,7 @@ def screen_for(weights: Array, intercept: float, centre: Array, low: float, high
     return np.array([*(sign * weights), margin, limit], np.float32)
 
 
-@inline
+@spliced
 def can_screen(slots: Array, screen: Array) -> bool:
     suited = len(screen) > 0
     for j in range(len(slots)):
@@ -40,7 +40,7 @@ def can_screen(slots: Array, screen: Array) -> bool:
     return suited
 
 
-@inline
+@spliced
 def survivors(slots: Array, start: int, count: int, screen: Array, sums: Array, sizes: Array, rows: Array) -> int:
     """List in `rows` those of `count` events from `start` that cannot be ruled out. Returns how many."""
     dims, whole = len(slots), count & -64
@@ -85,7 +85,7 @@ def survivors(slots: Array, start: int, count: int, screen: Array, sums: Array, 
     return left
 
 
-@inline
+@spliced
 def _bits(bitmap: int, first: int) -> int:
     """64 bits of a bitmap, reading no byte beyond them."""
     word, shift = peek(np.uint64, bitmap + (first >> 3), 0), np.uint64(first & 7)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array, aligned, inline, kernel
+from ...events.jit import Array, aligned, kernel, spliced
 from ...events.simd import LANES, float_bits, lane_keys, load, maximum, multiply_add, splat, store, subtract, take_least
 from .ranking import (
     AT_LEAST,
@@ -137,7 +137,7 @@ def _round(exact: Array, coordinates: Array, slack: Array) -> None:
         slack[i] = 2.0**-22 * math.sqrt(slack[i]) + 1e-17 if slack[i] < _ABSURD else np.nan
 
 
-@inline
+@spliced
 def _measure_boxes(boxes: Array, node: int, event: Array) -> object:
     # Rounding is monotonic and the operations are those of `_measure_leaf`, so no point measures less than its box.
     total = zero = splat(np.float32(0))
@@ -148,7 +148,7 @@ def _measure_boxes(boxes: Array, node: int, event: Array) -> object:
     return lane_keys(total)
 
 
-@inline
+@spliced
 def _measure_leaf(leaves: Array, leaf: int, event: Array, distances: Array) -> None:
     a = b = c = d = splat(np.float32(0))
     for j in range(len(event)):

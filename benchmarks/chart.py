@@ -14,7 +14,8 @@ def place(ratio):
 
 
 rows = json.loads(Path(sys.argv[1]).read_text())
-rows = [row for row in rows if (row["target"] and row["work"].startswith(("POST", "Trigger"))) or not row["peer"]]
+raced = [row for row in rows if (row["target"] or 0) >= 1 and row["work"].startswith(("POST", "Trigger"))]
+rows = raced + [row for row in rows if not row["peer"]]
 bottom = TOP + STEP * len(rows)
 print(f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 26}" style="font: 13px sans-serif">')
 print('<rect width="100%" height="100%" fill="white"/>')

@@ -17,6 +17,8 @@ from .program import Program
 _SIZE, _LEAST, _WORK = 1000, 100, 50e6
 #: Events with more columns than this are cut down to those that the menu reads.
 _NARROW = 64
+#: Drawing from a batch costs more than judging a small one, so the chance is halved after so many batches.
+_DRAWS = 128
 
 
 class Drawn(NamedTuple):
@@ -51,6 +53,8 @@ class Sample:
         else:
             events = batch.take(rows)
         self._drawn.append(Drawn(events, weights, min(chance, 1)))
+        if not len(self._drawn) % _DRAWS:
+            self._expected = int(2 * max(self._expected, seen, self._size))
 
     def _narrowed(self, batch: Batch) -> Batch:
         return Batch.of(batch.arrow.select([i for i, name in enumerate(batch.layout.names) if name in self._needed]))
@@ -63,7 +67,7 @@ class Sample:
     def close_period(self) -> list[Drawn]:
         """The period's events, all with one chance and each with a weight."""
         drawn, chance = self._drawn, min(self._size / max(self.seen, self._expected), 1)
-        self._drawn, self.seen, self._expected = [], 0, self.seen // 4 + 1
+        self._drawn, self.seen, self._expected = [], 0, max(self.seen, self._expected if self.seen else 0) // 4 + 1
         chance, parts, weights = min([chance, *(each.chance for each in drawn)]), [], [np.empty(0)]
         for events, own, drawn_at in drawn:
             if rows := [row for row in range(events.rows) if self._random.random() * drawn_at < chance]:

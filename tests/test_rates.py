@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from eventsieve.filters.counts import PAIRED, SEEN, Scheme
+from eventsieve.models.intervals import Sum, binomial, lowest_share, poisson
 from eventsieve.service.monitor import rates as reports
-from eventsieve.service.monitor.intervals import Sum, binomial, lowest_share, poisson
 from eventsieve.service.store.database import Database
 from eventsieve.service.store.ledger import Ledger
 from running import cli, stream

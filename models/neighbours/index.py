@@ -36,7 +36,7 @@ class Index:
 
     def _choose(self, scan: bool | None, searches: float) -> float:
         """Count the work that each takes on a sample; unlike a timing, that gives one answer on every run."""
-        events = np.ascontiguousarray(self.space.points[:_PROBES].T)
+        events = np.ascontiguousarray(self.space.points[: int(min(_PROBES, 16 + searches / 100))].T)
         dims, count = events.shape
         probe = self._question(NEAREST, count, np.arange(count))
         by_tree = self._tree.search(self._tree.locate(events), probe) / count * (2.6 * dims + 25)

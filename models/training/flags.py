@@ -10,7 +10,7 @@ from ..kinds.stored import Stored
 from .dataset import Dataset
 from .splits import thinned
 
-_SAMPLE, _PROBES = 5000, 32
+_SAMPLE, _PROBES = 5000, 16
 #: The k-th neighbour is no longer near once it is this share of the way to a typical event.
 _WIDE = 0.55
 _EDGES = 80

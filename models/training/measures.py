@@ -4,9 +4,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
 
 from ...events.jit import Array
+from ..intervals import binomial
 
 
 class Estimate(NamedTuple):
@@ -36,9 +36,7 @@ def share_of(passed: Array, weights: Array, groups: Array | None) -> tuple[float
     share, error, count = min(max(share, 0), 1), standard_error(influence, groups), effective(weights)
     if 0 < share < 1 and error:
         count = min(count, share * (1 - share) / error**2)
-    hits, misses = share * count, (1 - share) * count
-    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
-    return share, [float(low), float(betaincinv(hits + 1, misses, 0.975) if misses else 1)]
+    return share, binomial(share * count, count)
 
 
 class Ranking:

@@ -35,7 +35,7 @@ _MEASURES = {"logistic": "log loss", "knn": "1 - ROC AUC", "linear": "squared er
 #: An open degree stops at this many fitted numbers. Up to the second count, one step without gain does not stop it.
 _MOST_TERMS, _FEW_TERMS = 600, 60
 #: Training errors are measured on this many events in all.
-_TRAINING_EVENTS = 1500
+_TRAINING_EVENTS = 1000
 #: C, or a mixture's k, is chosen on as many folds as hold this many events, and this many of the rarer class.
 _PATH_EVENTS, _PATH_RARE = 1500, 100
 

@@ -39,11 +39,8 @@ class Session:
         skip_lost: bool,
     ) -> None:
         self._broker, self._source, self._states, self._skip_lost = broker, source, outputs[topics.STATE], skip_lost
-        self.judge, self._producer, self._consumer = (
-            judge,
-            broker.producer(f"{group}.{worker}", judge.outbox.limit),
-            broker.consumer(group),
-        )
+        self.judge, self._consumer = judge, broker.consumer(group)
+        self._producer = broker.producer(f"{group}.{worker}", judge.outbox.limit)
         self.partitions: dict[int, Partition] = {}
         #: Those it had before a rebalance, whose state still holds if nobody else has moved on.
         self._former: dict[int, Partition] = {}
@@ -72,9 +69,8 @@ class Session:
         restore(self._broker, self._states, fresh)
         earliest = self._broker.offsets([(self._source, each.number) for each in fresh], earliest=True)
         for each in fresh:
-            if (
-                committed[each.number] >= 0
-            ):  # An operator may have moved it. Else the broker has let it expire, or there was none.
+            # The group's offset comes first, as an operator may have moved it; but the broker lets it expire.
+            if committed[each.number] >= 0:
                 each.offset = each.saved = committed[each.number]
             if (first := earliest[self._source, each.number]) > each.offset >= 0:
                 self._lost(f"{first - each.offset:,} messages of partition {each.number}")
@@ -126,9 +122,8 @@ class Session:
         self._sound = True
 
     def _is_end(self, message: Any) -> bool:
-        if message.error().code() == KafkaError._AUTO_OFFSET_RESET and (
-            partition := self.partitions.get(message.partition())
-        ):
+        partition = self.partitions.get(message.partition())
+        if partition and message.error().code() == KafkaError._AUTO_OFFSET_RESET:
             place = self._source, partition.number
             if partition.offset > self._broker.offsets([place])[place]:
                 raise DataLost(

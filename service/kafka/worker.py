@@ -115,7 +115,7 @@ class Worker:
                 try:
                     with self._broker.explained():
                         self._work(trigger, skip_lost)
-                except Unavailable as error:
+                except (Unavailable, Invalid) as error:  # It was let in at the start, so a refusal may pass too.
                     self._set(str(error))
                     self._stopping.wait(0.5)
         except Exception as error:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...filters.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WOULD_KEEP, Counts
 from ...filters.program import Program
+from ...models.intervals import binomial, binomials
 from ..store.ledger import Ledger
-from .intervals import binomial, binomials
 from .rates import periods
 
 #: The history is taken in so many steps of so many seconds; those of a young trigger are shorter.

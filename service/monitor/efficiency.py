@@ -12,7 +12,7 @@ import numpy as np
 
 from ...events.jit import Array
 from ...filters.menu import Menu
-from .intervals import Sum, lowest_share
+from ...models.intervals import Sum, lowest_share
 from .kept import Group
 
 #: With more events in doubt than so many, and this share of all, the zero-bias sample alone says more.

@@ -25,8 +25,8 @@ from ...filters.counts import (
 )
 from ...filters.menu import Path
 from ...filters.program import Program
+from ...models.intervals import binomial, poisson
 from ..store.ledger import Ledger, resolution
-from .intervals import binomial, poisson
 
 #: A history has about so many steps unless it is told their length, and never more than the most.
 _STEPS, _MOST_STEPS = 120, 2000

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array
+from ..events.jit import Array
 
 #: Each end of a 95% interval leaves out this much.
 TAIL = 0.025
@@ -18,7 +18,7 @@ def poisson(count: float, seconds: float) -> list[float]:
     return [float(low / seconds), float(gammaincinv(max(count, 0) + 1, 1 - TAIL) / seconds)]
 
 
-def binomial(hits: int, trials: int, tail: float = TAIL) -> list[float]:
+def binomial(hits: float, trials: float, tail: float = TAIL) -> list[float]:
     """Clopper and Pearson's, for a share."""
     return [float(end) for end in binomials(np.array(hits), np.array(trials), tail)]
 

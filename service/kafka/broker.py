@@ -51,6 +51,7 @@ class Broker:
         #: What a client last complained of.
         self._complaint: Any = None
         self._asker: Any = None
+        self._readers: list[Any] = []
         self._asking = threading.Lock()
 
     def _make(self, kind: Any, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
@@ -144,13 +145,25 @@ class Broker:
             self._asker = asker
         return {(answer.topic, answer.partition): answer.offset for answer in answers}
 
+    @contextlib.contextmanager
+    def _reader(self) -> Iterator[Any]:
+        """One is kept for the next read, unless it has failed: librdkafka has crashed with short-lived consumers."""
+        try:
+            consumer = self._readers.pop()
+        except IndexError:
+            consumer = self.consumer()
+        with contextlib.suppress(GeneratorExit):
+            yield consumer
+        consumer.unassign()
+        self._readers.append(consumer)
+
     def read(self, places: Iterable[Place], start: int | None = None) -> Generator[Any, None, None]:
         """The messages of some partitions up to their present ends. It waits for the transactions that are open."""
         ends = self.offsets(places)
         starts = self.offsets(ends, earliest=True) if start is None else dict.fromkeys(ends, start)
         if not (ends := {place: end for place, end in ends.items() if starts[place] < end}):
             return
-        with contextlib.closing(self.consumer()) as consumer:
+        with self._reader() as consumer:
             consumer.assign([TopicPartition(*place, starts[place]) for place in ends])
             heard = time.monotonic()
             while ends:

@@ -50,7 +50,7 @@ class Decisions(NamedTuple):
         return chance
 
 
-_NO_ROWS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0))
+NO_ROWS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0))
 
 
 def admit(candidates: Candidates, state: State, clock: Clock) -> tuple[Decisions, State]:
@@ -71,7 +71,7 @@ def admit(candidates: Candidates, state: State, clock: Clock) -> tuple[Decisions
     if kept:
         verdicts = np.empty((kept, PATHS + paths + len(program.models)))
         _weigh(truth, program.table, factors, keys, position, rows, verdicts, counts)
-    undecided = (marks & UNKNOWN).nonzero()[0] if errors else _NO_ROWS
+    undecided = (marks & UNKNOWN).nonzero()[0] if errors else NO_ROWS
     decisions = Decisions(candidates, rows[:kept], verdicts, undecided, counts, factors)
     return decisions, state.after(count, clock) if program.stateful else state
 

@@ -12,7 +12,7 @@ from ..events.expressions.results import as_arrow
 from ..events.expressions.values import UNKNOWN, Frame
 from ..events.jit import Array
 from ..events.layout import Layout, layout_of
-from .admit import Decisions
+from .admit import NO_ROWS, Decisions
 from .legend import ERROR, INCOMING, PATHS, REPLAY, SEQ, TIME, Legend
 from .plan import Candidates, Plan
 from .program import STRICT
@@ -41,6 +41,9 @@ class Outcome(NamedTuple):
     verdicts: Array
     errors: Batch | None
     counts: Array | None
+    #: Where in the batch the kept and the error events were.
+    kept_rows: Array = NO_ROWS
+    error_rows: Array = NO_ROWS
 
     def kept_events(self, legend: Legend) -> pa.RecordBatch:
         if self.kept is None:
@@ -71,9 +74,10 @@ def collect(decisions: Decisions, past: Past | None = None) -> Outcome:
     if len(undecided):
         causes = _explanations(candidates, undecided)
         errors = Batch.of(_with_errors(batch.take(undecided), causes, _past(decisions, past)))
+    layout = kept.layout if kept else kept_layout(plan) if plan.stored else batch.layout
     return Outcome(
-        kept.layout if kept else kept_layout(plan) if plan.stored else batch.layout, kept, verdicts, errors, counts
-    )
+        layout, kept, verdicts, errors, counts, rows.copy(), undecided
+    )  # Not the scratch that `rows` lies in.
 
 
 def _with_stored(plan: Plan, events: pa.RecordBatch, frame: Frame, rows: Array) -> pa.RecordBatch:

@@ -7,8 +7,20 @@ from time import perf_counter_ns
 import numpy as np
 
 from ..events.jit import Array
-from ..filters.counts import ADMIT_NS, EVALUATE_NS, KEPT_BYTES, PATH_KEPT, PER_PATH, RECEIVE_NS, SEEN_BYTES, TOTALS
-from ..filters.legend import Legend
+from ..filters.counts import (
+    ADMIT_NS,
+    ERRORS,
+    EVALUATE_NS,
+    KEPT,
+    KEPT_BYTES,
+    PATH_KEPT,
+    PER_PATH,
+    RECEIVE_NS,
+    SEEN,
+    SEEN_BYTES,
+    TOTALS,
+)
+from ..filters.legend import PATHS, Legend
 from ..filters.outcome import Outcome
 from ..filters.trigger import Trigger
 from .store.chunks import Chunk
@@ -37,6 +49,28 @@ def entry_of(
 def summary(legend: Legend, totals: Array) -> bytes:
     counts = totals[: TOTALS + PER_PATH * len(legend.paths)].tolist()
     return _template(legend) % (*counts[:SEEN_BYTES], *counts[TOTALS + PATH_KEPT :: PER_PATH])
+
+
+def summaries(legend: Legend, outcomes: list[Outcome], totals: Array, bounds: list[int]) -> list[bytes]:
+    """The summary of each request of a batch, whose events lie between two `bounds`."""
+    if len(bounds) == 2:
+        return [summary(legend, totals)]
+    before = np.zeros((len(bounds), SEEN_BYTES + len(legend.paths)), np.int64)
+    before[:, SEEN] = left = np.array(bounds)
+    for outcome in outcomes:
+        if outcome.kept:
+            kept, by_path = (
+                outcome.kept_rows.searchsorted(left),
+                np.zeros((outcome.kept.rows + 1, len(legend.paths)), int),
+            )
+            (outcome.verdicts[:, PATHS : PATHS + len(legend.paths)] != 0).cumsum(0, out=by_path[1:])
+            before[:, KEPT] += kept
+            before[:, SEEN_BYTES:] += by_path[kept]
+        if outcome.errors:
+            before[:, ERRORS] += outcome.error_rows.searchsorted(left)
+        left = left - (0 if outcome.counts is None else outcome.counts[SEEN])
+    template = _template(legend)
+    return [template % tuple(counts) for counts in (before[1:] - before[:-1]).tolist()]
 
 
 @lru_cache(maxsize=256)

@@ -69,6 +69,10 @@ class Body:
             raise TooLarge(f"the body is larger than {self._limit:,} bytes; send it in smaller parts")
         self._share.hold(size + _READ_AHEAD)
 
+    def is_within(self, size: int) -> bool:
+        """Whether its stated length is at most this."""
+        return self._length is not None and self._length <= size
+
     def expect_table(self, headers: Headers, offer: Callable[[Batch], bool | None] | None = None) -> None:
         """`offer` gets each batch that is ready early, and says whether the batches so far may be overwritten."""
         self.form = stated_format(headers)

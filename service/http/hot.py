@@ -1,7 +1,9 @@
 """The two routes that carry the traffic. They use nothing of FastAPI, so that a connection can run them directly."""
 
+import itertools
 import re
 from collections.abc import Callable, Coroutine, Iterable
+from time import perf_counter_ns
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,8 +16,10 @@ from ...filters.trigger import parsed_rate
 from ...models.model import Model
 from ..capacity import Share
 from ..engine import Engine
-from ..intake import INLINE, Intake, run
-from ..store.keys import Receipt
+from ..entries import summary
+from ..gathering import SMALL_BODY, Request, gather
+from ..intake import INLINE, Call, Intake, run
+from ..store.keys import Receipt, key_row
 from .body import Body, Fill, Headers
 from .media import accepted_format
 
@@ -45,16 +49,26 @@ async def post_events(
     if key and (receipt := engine.keys.claim(key)):
         return await _again(receipt, Body(headers, share, fingerprinted=True), fill)
     try:
-        form = accepted_format(headers.get(b"accept", b"")) or Format.JSON
-        intake, input_rate = (
-            Intake(engine, station, form),
-            parsed_rate(headers[INPUT_RATE]) if INPUT_RATE in headers else None,
-        )
+        form, trigger = accepted_format(headers.get(b"accept", b"")) or Format.JSON, station.active()
+        input_rate = parsed_rate(headers[INPUT_RATE]) if INPUT_RATE in headers else None
+        call = Call(engine, station, trigger, input_rate, perf_counter_ns())
         body = Body(headers, share, None, key is not None)
-        body.expect_table(headers, intake.offer)
+        early: list[Batch] = []
+        gathers = form is Format.JSON and body.is_within(SMALL_BODY)
+        intake = None if gathers else Intake(call, form, key is not None)
+        body.expect_table(headers, intake.offer if intake else early.append)
         await body.receive(fill)
-        rest, small = body.rest(intake.trigger.program.text_hints, dialect)
-        answer, committed = await intake.finish(rest, small, body.received, input_rate, key and (key, body.fingerprint))
+        rest, small = body.rest(trigger.program.text_hints, dialect)
+        if intake is None:
+            early += rest if rest is not None and small else ()
+            if small and len(early) == 1 and early[0].rows:
+                answer = await gather(Request(call, early[0], body.received, key, body.fingerprint))
+                body.release()
+                return form, answer, False
+            intake, rest = Intake(call, form), itertools.chain(early, rest or ())
+        _, entry, table = await intake.finish(rest, small, body.received)
+        answer = summary(trigger.program.legend, entry.counts) if table is None else table
+        committed = engine.journal.add(entry, [key_row(key, body.fingerprint, form, answer)] if key else None)
         body.release()
         if committed:
             await committed

@@ -122,10 +122,10 @@ class Writer:
         return None
 
 
-def resolve(future: asyncio.Future[None], error: Exception | None) -> None:
+def resolve(future: asyncio.Future[Any], error: Exception | None, result: object = None) -> None:
     if future.cancelled():
         return
     if error:
         future.set_exception(error)
     else:
-        future.set_result(None)
+        future.set_result(result)

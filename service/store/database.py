@@ -61,6 +61,7 @@ _PRAGMAS = (
     "page_size = 16384",
     "journal_mode = WAL",
     "synchronous = FULL",
+    "fullfsync = ON",  # On macOS a plain sync leaves the data in the drive's cache.
     "secure_delete = OFF",  # Some builds would write zeros over every chunk that is archived.
     f"journal_size_limit = {1 << 26}",
 )

@@ -136,17 +136,28 @@ def test_a_worker_whose_model_does_not_match_its_hash_is_not_ready(kafka, addres
             worker.ready()
 
 
-def test_output_that_retention_took_before_it_was_stored_is_counted(kafka, address, name, tmp_path):
+def test_the_collector_counts_what_was_deleted_sets_junk_aside_and_waits_at_a_newer_format(
+    kafka, address, name, tmp_path
+):
+    kept, counts, source = f"{name}.{name}.kept", f"{name}.{name}.counts", f"{name}.source"
     with Server(tmp_path, "--kafka", address) as server:
         server.client.activate(name, {"paths": {"all": {}}})
         eventually(lambda: server.client.cluster()["triggers"][name]["uncollected"] == 0)
-    with Worker(address, name).ready():
-        kafka.write(name, [stream(events(10))])
-        eventually(lambda: kafka.read(f"{name}.{name}.kept"))
-    (deletion,) = kafka.admin.delete_records([TopicPartition(f"{name}.{name}.kept", 0, -1)]).values()
+    tally = {"menu": "m", "paths": [], "flow": 0, "counts": {"99": 1}, "thresholds": {}, "dead_letters": 0}
+    junk = [b"\0junk", stream(events(1)), json.dumps(tally).encode()]
+    kafka.write(kept, [b"deleted", *junk[:2]])
+    kafka.write(counts, junk[2:])
+    (deletion,) = kafka.admin.delete_records([TopicPartition(kept, 0, 1)]).values()
     deletion.result()
-    with Server(tmp_path, "--kafka", address) as server:
-        eventually(lambda: server.client.cluster()["triggers"][name]["lost"])
+    kafka.create(source, 1)
+    kafka.write(source, [stream(events(10))])
+    with Worker(address, name, "--topic", source), Server(tmp_path, "--kafka", address) as server:
+        settled(server.client, name, 10)
+        own = server.client.cluster()["triggers"][name]
+        assert (own["lost"], own["dead_letters"]) == (1, 3)
+        assert sorted(letter.value() for letter in kafka.read(f"{name}.{name}.dead")) == sorted(junk)
+        kafka.write(counts, [b'{"format": 2}'])
+        assert "a newer eventsieve" in eventually(lambda: server.client.cluster()["faults"])[0]
 
 
 @pytest.mark.parametrize("rounds", [5, pytest.param(40, marks=pytest.mark.soak)])

@@ -3,6 +3,7 @@
 import itertools
 import json
 import subprocess
+import time
 
 import brokers
 import numpy as np
@@ -10,7 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from brokers import Worker
-from confluent_kafka import TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from eventsieve.service.kafka import topics
+from eventsieve.service.kafka.broker import Broker
+from eventsieve.service.kafka.writing import Outgoing, transact
 from naive import blobs, table_of
 from running import cli, eventually, stream
 
@@ -109,6 +113,31 @@ def test_a_worker_stops_when_unread_data_is_gone_and_goes_on_only_if_told(kafka,
         assert stopped.process.wait(60) == 1
     with worker(MENU, "--skip-lost").ready():
         output.wait(20)
+
+
+def test_only_messages_that_are_done_with_and_a_week_old_are_trimmed_and_only_from_our_topics(kafka, name):
+    broker, producer, theirs = Broker(kafka.servers), kafka.producer(), f"{name}.theirs"
+    topics.of_input(broker, name)
+    kafka.create(theirs, 1, retention_ms=-1)
+    done = {(name, 0): 1, (name, 1): 4, (name, 2): -1, (name, 3): 2, (theirs, 0): 4}
+    for (topic, number), days in itertools.product(done, [9, 8, 6, 0]):
+        if number < 3 or days > 7:
+            producer.produce(topic, b"{}", partition=number, timestamp=int(1000 * (time.time() - 86400 * days)))
+    assert producer.flush(60) == 0
+    topics.trim(broker, done)
+    assert broker.offsets(done, OFFSET_BEGINNING) == dict(zip(done, [1, 2, 0, 2, 0], strict=True))
+
+
+def test_a_transaction_that_has_to_be_aborted_is_repeated_and_counts_once(kafka, name):
+    kafka.create(name, 2, max_message_bytes=1000)
+    sizes = iter([2000])
+
+    class TooLargeAtFirst:
+        def __iter__(self):
+            return iter([Outgoing(name, b"small"), Outgoing(name, bytes(next(sizes, 10)), partition=1)])
+
+    transact(Broker(kafka.servers).transactional(name, 1000), TooLargeAtFirst(), [], None, tries=3)
+    assert sorted(map(len, kafka.read(name))) == [5, 10]
 
 
 def test_offsets_and_cooldowns_outlive_workers_and_the_groups_memory(kafka, name, worker, output):

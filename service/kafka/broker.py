@@ -3,8 +3,8 @@
 import contextlib
 import os
 import re
-import threading
 import time
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 }
+_PRODUCING = {"message.max.bytes": MAX_MESSAGE + (1 << 16), "queue.buffering.max.messages": 0, "retry.backoff.ms": 10}
 
 #: A topic and the number of a partition.
 Place = tuple[str, int]
@@ -50,9 +51,8 @@ class Broker:
         self._settings |= dict(parse_qsl(parts.query))
         #: What a client last complained of.
         self._complaint: Any = None
-        self._asker: Any = None
-        self._readers: list[Any] = []
-        self._asking = threading.Lock()
+        #: Consumers that are sound and not in use, by their group and isolation.
+        self._idle: defaultdict[tuple[str | None, str], list[Any]] = defaultdict(list)
 
     def _make(self, kind: Any, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
         """The user's settings replace the defaults, but none that exactly-once rests on."""
@@ -77,8 +77,12 @@ class Broker:
     def admin(self) -> Any:
         return self._make(AdminClient, {}, {})
 
-    def consumer(self, group: str | None = None) -> Any:
-        """It reads committed messages only, says when it reaches an end, and fails where data is gone."""
+    def group(self, trigger: str) -> str:
+        """The consumer group of a trigger's workers."""
+        return f"{self.prefix}.{trigger}"
+
+    def consumer(self, group: str | None = None, isolation: str = "read_committed") -> Any:
+        """It says when it reaches an end, and fails where data is gone."""
         defaults = {
             "session.timeout.ms": 10_000,
             "heartbeat.interval.ms": 500,
@@ -91,27 +95,23 @@ class Broker:
             "group.id": group or f"{self.prefix}.readers",
             "group.protocol": "classic",
             "partition.assignment.strategy": "roundrobin",
-            "isolation.level": "read_committed",
+            "isolation.level": isolation,
             "enable.auto.commit": False,
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
         }
         return self._make(Consumer, defaults, fixed)
 
-    def producer(self, transactional_id: str | None = None, limit: int = MAX_MESSAGE) -> Any:
-        """With an id, it has ended whatever transaction that id had left open. `limit` is that of its topics."""
-        defaults = {
-            "message.max.bytes": MAX_MESSAGE + (1 << 16),
-            "queue.buffering.max.messages": 0,
-            "retry.backoff.ms": 10,
-            "batch.size": min(limit, 1_000_000),
-        }
-        if transactional_id is None:
-            return self._make(
-                Producer, defaults | {"message.timeout.ms": 1000 * PATIENCE}, {"enable.idempotence": True}
-            )
-        fixed = {"transactional.id": transactional_id}
-        producer = self._make(Producer, defaults | {"transaction.timeout.ms": 1000 * PATIENCE}, fixed)
+    def producer(self, idempotent: bool = True) -> Any:
+        """Only an idempotent one keeps the order of its messages, and only that can fail for good."""
+        return self._make(
+            Producer, _PRODUCING | {"message.timeout.ms": 1000 * PATIENCE}, {"enable.idempotence": idempotent}
+        )
+
+    def transactional(self, name: str, limit: int) -> Any:
+        """A producer that has ended whatever transaction its name had left open. `limit` is that of its topics."""
+        defaults = {"transaction.timeout.ms": 1000 * PATIENCE, "batch.size": min(limit, 1_000_000)}
+        producer = self._make(Producer, _PRODUCING | defaults, {"transactional.id": name})
         producer.init_transactions(PATIENCE)
         return producer
 
@@ -131,53 +131,63 @@ class Broker:
         found = self.admin.list_topics(timeout=PATIENCE).topics.get(topic)  # Asking for it by name might create it.
         return len(found.partitions) if found else 0
 
-    def offsets(self, places: Iterable[Place], earliest: bool = False) -> dict[Place, int]:
-        """Where some partitions begin, or where they end, counting what is not committed yet."""
-        # The admin client's list_offsets states leader epoch 0, and so fails for good once a leader has changed.
-        wanted = [TopicPartition(*place, OFFSET_BEGINNING if earliest else OFFSET_END) for place in places]
-        with self._asking:
-            asker, self._asker = self._asker, None  # After a failure, a new one learns the leaders afresh.
-            own = {"group.id": f"{self.prefix}.readers", "isolation.level": "read_uncommitted"}
-            asker = self._make(Consumer, {}, own) if asker is None else asker
-            answers = asker.offsets_for_times(wanted, PATIENCE) if wanted else []
-            if errors := [answer.error for answer in answers if answer.error]:
-                raise KafkaException(errors[0])
-            self._asker = asker
-        return {(answer.topic, answer.partition): answer.offset for answer in answers}
-
     @contextlib.contextmanager
-    def _reader(self) -> Iterator[Any]:
-        """One is kept for the next read, unless it has failed: librdkafka has crashed with short-lived consumers."""
+    def _lent(self, group: str | None, isolation: str) -> Iterator[Any]:
+        """A consumer that joins no group. One that has failed is closed, and the next learns the leaders afresh."""
+        idle = self._idle[group, isolation]
         try:
-            consumer = self._readers.pop()
+            consumer = idle.pop()
         except IndexError:
-            consumer = self.consumer()
-        with contextlib.suppress(GeneratorExit):
+            consumer = self.consumer(group, isolation)
+        try:
             yield consumer
-        consumer.unassign()
-        self._readers.append(consumer)
+        except Exception:
+            consumer.close()
+            raise
+        idle.append(consumer)
+
+    def offsets(self, places: Iterable[Place], at: int = OFFSET_END) -> dict[Place, int]:
+        """Where some partitions end, counting what is not committed yet; or begin, `at` OFFSET_BEGINNING.
+
+        At a time in milliseconds, it is the first message that is no older, and negative if there is none.
+        """
+        # The admin client's list_offsets states leader epoch 0, and so fails for good once a leader has changed.
+        wanted = [TopicPartition(*place, at) for place in places]
+        with self._lent(None, "read_uncommitted") as consumer:
+            return by_place(consumer.offsets_for_times(wanted, PATIENCE) if wanted else [])
+
+    def committed(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
+        """How far a group has got, without waiting for its open transactions. It is negative if it has not begun."""
+        # The admin client's list_consumer_group_offsets crashes the process if the group's coordinator is changing.
+        wanted = [TopicPartition(*place) for place in places]
+        with self._lent(group, "read_uncommitted") as consumer:
+            return by_place(consumer.committed(wanted, PATIENCE) if wanted else [])
 
     def read(self, places: Iterable[Place], start: int | None = None) -> Generator[Any, None, None]:
         """The messages of some partitions up to their present ends. It waits for the transactions that are open."""
         ends = self.offsets(places)
-        starts = self.offsets(ends, earliest=True) if start is None else dict.fromkeys(ends, start)
+        starts = self.offsets(ends, OFFSET_BEGINNING) if start is None else dict.fromkeys(ends, start)
         if not (ends := {place: end for place, end in ends.items() if starts[place] < end}):
             return
-        with self._reader() as consumer:
+        with self._lent(None, "read_committed") as consumer:
             consumer.assign([TopicPartition(*place, starts[place]) for place in ends])
-            heard = time.monotonic()
-            while ends:
-                if (message := consumer.poll(0.2)) is None:
-                    if time.monotonic() - heard > 4 * PATIENCE:
-                        raise KafkaException(
-                            KafkaError(KafkaError._TIMED_OUT, f"cannot read to the end of {min(ends)[0]}")
-                        )
-                    continue
-                heard, place = time.monotonic(), (message.topic(), message.partition())
-                if not is_end(message):
-                    yield message
-                elif message.offset() >= ends.get(place, 0):
-                    ends.pop(place, None)
+            with contextlib.suppress(GeneratorExit):  # The caller may stop early.
+                yield from _until(consumer, ends)
+            consumer.unassign()
+
+
+def _until(consumer: Any, ends: dict[Place, int]) -> Iterator[Any]:
+    heard = time.monotonic()
+    while ends:
+        if (message := consumer.poll(0.2)) is None:
+            if time.monotonic() - heard > 4 * PATIENCE:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"cannot read to the end of {min(ends)[0]}"))
+            continue
+        heard, place = time.monotonic(), (message.topic(), message.partition())
+        if not is_end(message):
+            yield message
+        elif message.offset() >= ends.get(place, 0):
+            ends.pop(place, None)
 
 
 def is_end(message: Any) -> bool:
@@ -189,9 +199,8 @@ def is_end(message: Any) -> bool:
     return True
 
 
-def flush(producer: Any, failures: list[Any]) -> None:
-    """Wait for a producer's messages, whose `on_delivery` adds to `failures`."""
-    if producer.flush(2 * PATIENCE):
-        failures.append(KafkaError(KafkaError._TIMED_OUT))
-    if errors := list(filter(None, failures)):
+def by_place(answers: list[Any]) -> dict[Place, int]:
+    """The offsets in a consumer's answer. A partition with an error must not pass for one that has none."""
+    if errors := [answer.error for answer in answers if answer.error]:
         raise KafkaException(errors[0])
+    return {(answer.topic, answer.partition): answer.offset for answer in answers}

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, TopicPartition
 
 from ...events.errors import SieveError
 from ...events.ipc import StreamDecoder
@@ -17,7 +17,7 @@ from ...filters.legend import WEIGHT
 from ...filters.sample import Drawn
 from ..engine import Engine, Station
 from . import gossip, topics
-from .broker import PATIENCE, Broker, is_end
+from .broker import Broker, is_end
 from .collector import Collector
 from .control import Publisher
 from .messages import Heartbeat, as_memory
@@ -37,10 +37,12 @@ class Cluster:
         #: Each is replaced and never changed, as several threads read them.
         self._outputs: dict[Station, dict[str, topics.Topic]] = {}
         self._published: dict[str, str] = {}
-        self._lags: dict[str, tuple[int | None, int]] = {}
+        self._lags: dict[str, tuple[int | None, int | None]] = {}
         self._workers: defaultdict[str, dict[str, tuple[float, Heartbeat]]] = defaultdict(dict)
+        #: By trigger, the topic that its workers last said they read.
+        self._sources: dict[str, str] = {}
         self._threads: dict[str, Retrying] = {}
-        for name in ("publish", "collect", "listen", "measure"):
+        for name in ("publish", "collect", "listen", "measure", "trim"):
             self._threads[name] = Retrying(broker, getattr(self, f"_{name}"), self._stopping)
 
     async def close(self) -> None:
@@ -103,38 +105,35 @@ class Cluster:
 
     def _hear(self, station: Station, message: Any) -> None:
         heartbeat, now = Heartbeat.load(message.value()), time.time()
+        self._sources[station.name] = heartbeat.topic
         heard = self._workers[station.name] | {heartbeat.worker: (min(message.timestamp()[1] / 1000, now), heartbeat)}
         self._workers[station.name] = {name: each for name, each in heard.items() if each[0] > now - _SILENT_FAULT}
 
     def _measure(self) -> None:
+        self._lags = {}  # After a failure, the last ones no longer hold.
         while not self._stopping.wait(_LAG_PERIOD):
             self._broker.admin.list_topics(timeout=5)  # So that an absent broker shows even with no trigger.
             self._lags = {station.name: self._lag(station) for station in self._outputs}
             self._going("measure")
 
-    def _lag(self, station: Station) -> tuple[int | None, int]:
-        """The offsets that no worker has judged, if it is known which topic they read; and those not yet stored."""
-        group = f"{self._broker.prefix}.{station.name}"
-        answer = self._broker.admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group)], request_timeout=PATIENCE
-        )
-        judged = {
-            (each.topic, each.partition): each.offset
-            for each in answer[group].result().topic_partitions or ()
-            if each.offset >= 0
-        }
-        if not judged:
-            judged = self._broker.offsets(
-                topics.Topic(station.name, self._broker.partitions(station.name)).places, earliest=True
-            )
-        stored = {
-            place: cursor.offset for place, cursor in self._collector.cursors.items() if cursor.station is station
-        }
+    def _lag(self, station: Station) -> tuple[int | None, int | None]:
+        """The offsets that no worker has judged, and those not yet stored, as far as they are known."""
+        source = self._sources.get(station.name, station.name)
+        places = topics.Topic(source, self._broker.partitions(source)).places
+        judged = self._broker.committed(self._broker.group(station.name), places)
+        judged |= self._broker.offsets([place for place in places if judged[place] < 0], OFFSET_BEGINNING)
+        stored = {place: cursor.offset for place, cursor in self._collector.cursors_of(station).items()}
         ends = self._broker.offsets([*judged, *stored])
-        behind = [
-            sum(max(ends[place] - max(offset, 0), 0) for place, offset in each.items()) for each in (judged, stored)
-        ]
-        return behind[0] if judged else None, behind[1]
+        lag, uncollected = (
+            sum(max(ends[place] - offset, 0) for place, offset in each.items()) if each else None
+            for each in (judged, stored)
+        )
+        return lag, uncollected
+
+    def _trim(self) -> None:
+        topics.trim(self._broker, {place: cursor.offset for place, cursor in self._collector.cursors.items()})
+        self._going("trim")
+        self._stopping.wait(topics.TRIM_PERIOD)
 
     def status(self) -> dict[str, Any]:
         faults = list(dict.fromkeys(thread.fault for thread in self._threads.values() if thread.fault))
@@ -143,7 +142,7 @@ class Cluster:
 
     def _trigger(self, station: Station) -> dict[str, Any]:
         menu, now = station.trigger.program.legend.menu if station.trigger else None, time.time()
-        cursors = [cursor for cursor in self._collector.cursors.values() if cursor.station is station]
+        cursors = self._collector.cursors_of(station).values()
         lag, uncollected = self._lags.get(station.name, (None, None))
         workers = [
             {
@@ -160,8 +159,9 @@ class Cluster:
             "published": self._published.get(station.name) == menu,
             "lag": lag,
             "uncollected": uncollected,
-            "dead_letters": sum(cursor.dead_letters for cursor in cursors),
-            "lost": sum(cursor.lost for cursor in cursors),
+            # A zero until the stored counts are read would look like a fall, and then like new losses.
+            "dead_letters": sum(cursor.dead_letters for cursor in cursors) if cursors else None,
+            "lost": sum(cursor.lost for cursor in cursors) if cursors else None,
             "workers": workers,
         }
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, TopicCollection, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, TopicCollection, TopicPartition
 
 from ...events.batch import Batch
 from ...events.errors import SieveError, Unreadable
 from ...events.ipc import StreamDecoder
 from ...events.limits import Allowance
-from ...filters.counts import Scheme
 from ...filters.legend import MENU, REPLAY, SEQ, TIME
 from ..engine import Engine, Station
 from ..logs import log
@@ -21,10 +20,14 @@ from ..store import chunks
 from ..store.journal import Entry
 from . import topics
 from .broker import PATIENCE, Broker, Place, is_end
-from .messages import Tally, as_memory
+from .messages import NewerFormat, Tally, as_memory, letters
+from .writing import write
 
 _STREAMS = {topics.KEPT: chunks.KEPT, topics.ERRORS: chunks.ERRORS}
 _MESSAGES = 64
+
+#: What a message holds for the store.
+Content = Tally | list[chunks.Chunk]
 
 
 @dataclass(frozen=True)
@@ -49,75 +52,77 @@ class Collector:
         self._broker, self._engine, self._loop = broker, engine, asyncio.get_running_loop()
         self.cursors: dict[Place, Cursor] = {}
 
+    def cursors_of(self, station: Station) -> dict[Place, Cursor]:
+        return {place: cursor for place, cursor in self.cursors.items() if cursor.station is station}
+
     def collect(self, stations: dict[Station, dict[str, topics.Topic]]) -> Generator[None, None, None]:
         """Store the next messages of these triggers' topics at each step."""
-        self.cursors = dict(pair for station, outputs in stations.items() for pair in self._stored(station, outputs))
-        earliest, moved = self._broker.offsets(self.cursors, earliest=True), {}
-        for place, cursor in self.cursors.items():
+        cursors = dict(pair for station, outputs in stations.items() for pair in self._stored(station, outputs))
+        earliest, moved = self._broker.offsets(cursors, OFFSET_BEGINNING), {}
+        for place, cursor in cursors.items():
             if (first := earliest[place]) > cursor.offset:
                 if lost := first - cursor.offset if cursor.offset >= 0 else 0:
                     log.error("the broker deleted up to %d messages of %s before they were stored", lost, place[0])
                 moved[place] = replace(cursor, offset=first, lost=cursor.lost + lost)
         self._commit([], moved)
+        self.cursors = cursors | moved
         with contextlib.closing(self._broker.consumer()) as consumer:
             consumer.assign([TopicPartition(*place, cursor.offset) for place, cursor in self.cursors.items()])
             while True:
-                self._take(consumer.consume(_MESSAGES, 0.1))
+                self._take(consumer.consume(_MESSAGES, 0.1), stations)
                 yield
 
     def _stored(self, station: Station, outputs: dict[str, topics.Topic]) -> Iterator[tuple[Place, Cursor]]:
         roles = {outputs[role].name: role for role in (*_STREAMS, topics.COUNTS)}
         described = self._broker.admin.describe_topics(TopicCollection(list(roles)), request_timeout=PATIENCE)
-        with self._engine.database.reading() as connection:
-            for name, role in roles.items():
-                topic, query = (
-                    described[name].result(),
-                    "SELECT offset, dead_letters, lost FROM offsets WHERE topic = ? AND partition = ?",
-                )
+        query = "SELECT offset, dead_letters, lost FROM offsets WHERE topic = ? AND partition = ?"
+        for name, role in roles.items():
+            topic = described[name].result()
+            with self._engine.database.reading() as connection:
                 for number in range(len(topic.partitions)):
                     row = connection.execute(query, (str(topic.topic_id), number)).fetchone()
                     yield (name, number), Cursor(station, role, str(topic.topic_id), number, *(row or (-1,)))
 
-    def _take(self, messages: list[Any]) -> None:
-        work: list[tuple[Station, Tally | list[chunks.Chunk]]] = []
+    def _take(self, messages: list[Any], stations: dict[Station, dict[str, topics.Topic]]) -> None:
+        work: list[tuple[Station, Content]] = []
         moved: dict[Place, Cursor] = {}
         for message in messages:
-            if message.error() and message.error().code() != KafkaError._PARTITION_EOF:
-                self._commit(work, moved)
             at_end, place = is_end(message), (message.topic(), message.partition())
-            cursor, letters = moved.get(place) or self.cursors[place], 0
-            if not at_end:
-                try:
-                    content = (
-                        Tally.load(message.value())
-                        if cursor.role == topics.COUNTS
-                        else _chunks(message.value(), _STREAMS[cursor.role])
-                    )
-                except SieveError as error:  # It stops here, as passing over a worker's message would lose events.
-                    self._commit(work, moved)
-                    raise Unreadable(f"cannot store offset {message.offset()} of {place[0]}: {error}") from None
-                work.append((cursor.station, content))
-                letters = content.dead_letters if isinstance(content, Tally) else 0
+            cursor, dead = moved.get(place) or self.cursors[place], 0
+            try:
+                if not at_end:
+                    work.append((cursor.station, content := _content(cursor.role, message.value())))
+                    dead = content.dead_letters if isinstance(content, Tally) else 0
+            except NewerFormat as error:  # It waits in its topic for a service that can read it.
+                raise Unreadable(f"cannot store offset {message.offset()} of {place[0]}: {error}") from None
+            except SieveError as error:
+                self._set_aside(message, str(error), stations[cursor.station][topics.DEAD])
+                dead = 1
             if (offset := message.offset() + (not at_end)) > cursor.offset:
-                moved[place] = replace(cursor, offset=offset, dead_letters=cursor.dead_letters + letters)
+                moved[place] = replace(cursor, offset=offset, dead_letters=cursor.dead_letters + dead)
         self._commit(work, moved)
+        self.cursors = self.cursors | moved
 
-    def _commit(self, work: list[tuple[Station, Tally | list[chunks.Chunk]]], moved: dict[Place, Cursor]) -> None:
+    def _set_aside(self, message: Any, reason: str, dead: topics.Topic) -> None:
+        """This comes before the commit, so a crash may repeat a letter but loses none."""
+        log.warning("offset %d of %s goes to %s: %.1000s", message.offset(), message.topic(), dead.name, reason)
+        write(self._broker.producer(), letters(dead.name, message, reason, topics.message_limit(self._broker, dead)))
+
+    def _commit(self, work: list[tuple[Station, Content]], moved: dict[Place, Cursor]) -> None:
         if moved:
             asyncio.run_coroutine_threadsafe(self._journal(work, moved), self._loop).result()
-            self.cursors = self.cursors | moved
 
-    async def _journal(
-        self, work: list[tuple[Station, Tally | list[chunks.Chunk]]], moved: dict[Place, Cursor]
-    ) -> None:
+    async def _journal(self, work: list[tuple[Station, Content]], moved: dict[Place, Cursor]) -> None:
         """What is added in one turn of the loop is one transaction."""
         entries = [(_entry(station, content), ()) for station, content in work]
         offsets = [(_entry(cursor.station, []), [cursor.row()]) for cursor in moved.values()]
         await asyncio.gather(*filter(None, [self._engine.journal.add(*pair) for pair in [*entries, *offsets]]))
 
 
-def _chunks(value: bytes | None, stream: int) -> list[chunks.Chunk]:
-    memory = as_memory(value or b"")
+def _content(role: str, value: bytes | None) -> Content:
+    if role == topics.COUNTS:
+        return Tally.load(value)
+    memory, stream = as_memory(value or b""), _STREAMS[role]
     batches: list[Batch] = list(StreamDecoder(Allowance(1 << 30, 1 << 30)).rest(memory, len(memory)))
     names = batches[0].layout.positions.keys()
     if not names >= ({MENU, "sieve_paths"} if stream == chunks.KEPT else {REPLAY}) or names & {SEQ, TIME}:
@@ -125,11 +130,11 @@ def _chunks(value: bytes | None, stream: int) -> list[chunks.Chunk]:
     return [chunks.chunk_of(stream, batch) for batch in batches if batch.rows]
 
 
-def _entry(station: Station, content: Tally | list[chunks.Chunk]) -> Entry:
+def _entry(station: Station, content: Content) -> Entry:
     ledger = station.ledger
     if not isinstance(content, Tally):
         return Entry(ledger, ledger.counts.scheme, np.zeros(ledger.counts.scheme.size, np.int64), content)
-    scheme = Scheme(content.menu, tuple(content.paths), content.flow)
+    scheme = content.scheme
     counts = np.zeros(scheme.size, np.int64)
     counts[list(content.counts)] = list(content.counts.values())
     if content.thresholds and content.menu == ledger.counts.scheme.menu:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
@@ -16,8 +15,9 @@ from ...filters.trigger import Trigger
 from ...models.model import Model
 from ..inputs import dump_hints
 from . import topics
-from .broker import PATIENCE, Broker, flush, is_end
+from .broker import PATIENCE, Broker, is_end
 from .messages import USUAL_BYTES, Activation, Intake, Stretch
+from .writing import Outgoing, write
 
 #: Seconds until a menu that could not be loaded is tried again.
 _RETRY = 5
@@ -53,30 +53,19 @@ class Publisher:
             with contextlib.suppress(Unreadable):
                 self.published[name] = Activation.load(value)
 
-    def _write(self, topic: topics.Topic, pairs: list[tuple[str, bytes | None]]) -> int:
-        """Returns the offset of the first."""
-        failures: list[Any] = []
-        offsets: list[int] = []
-
-        def delivered(error: Any, message: Any) -> None:
-            failures.append(error)
-            offsets.append(message.offset())
-
-        for key, value in pairs:
-            self._producer.produce(topic.name, value, key, 0, on_delivery=delivered)
-        flush(self._producer, failures)
-        return min(offsets)
+    def _note(self, key: str, value: bytes | None) -> None:
+        write(self._producer, [Outgoing(self._menus.name, value, key)])
 
     def describe(self, name: str, trigger: Trigger) -> None:
         """Tell senders of a trigger."""
-        self._write(self._menus, [(f"intake/{name}", intake_of(trigger).dump())])
+        self._note(f"intake/{name}", intake_of(trigger).dump())
 
     def publish(self, name: str, trigger: Trigger, files: dict[str, Path]) -> None:
         """`files` holds the model file of each reference in the menu."""
         models = {reference: self._stretch(file.read_bytes()) for reference, file in files.items()}
         note = Activation(menu=trigger.program.legend.menu, document=trigger.menu.document(), models=models)
         self.describe(name, trigger)
-        self._write(self._menus, [(f"menu/{name}", note.dump())])
+        self._note(f"menu/{name}", note.dump())
         self.published[name] = note
         if used := [stretch.offset for note in self.published.values() for stretch in note.models.values()]:
             self._broker.admin.delete_records(
@@ -84,7 +73,7 @@ class Publisher:
             )
 
     def withdraw(self, name: str) -> None:
-        self._write(self._menus, [(f"menu/{name}", None)])
+        self._note(f"menu/{name}", None)
         del self.published[name]
 
     def _stretch(self, data: bytes) -> Stretch:
@@ -92,10 +81,10 @@ class Publisher:
         known = (stretch for note in self.published.values() for stretch in note.models.values())
         if stretch := next((stretch for stretch in known if stretch.sha256 == digest), None):
             return stretch
-        parts: list[tuple[str, bytes | None]] = [
-            (digest, data[at : at + USUAL_BYTES]) for at in range(0, len(data), USUAL_BYTES)
+        parts = [
+            Outgoing(self._models.name, data[at : at + USUAL_BYTES], digest) for at in range(0, len(data), USUAL_BYTES)
         ]
-        return Stretch(sha256=digest, offset=self._write(self._models, parts), messages=len(parts))
+        return Stretch(sha256=digest, offset=write(self._producer, parts), messages=len(parts))
 
 
 class Follower:
@@ -113,12 +102,10 @@ class Follower:
         with contextlib.closing(self._broker.consumer()) as consumer:
             consumer.assign([TopicPartition(self._menus.name, 0, OFFSET_BEGINNING)])
             while not self._stopping.is_set():
-                if (
-                    (message := consumer.poll(0.2)) is not None
-                    and not (at_end := is_end(message))
-                    and message.key() == key
-                ):
-                    value, due = message.value(), 0
+                if (message := consumer.poll(0.2)) is not None:
+                    at_end = is_end(message)
+                    if not at_end and message.key() == key:
+                        value, due = message.value(), 0
                 if at_end and time.monotonic() >= due:
                     try:
                         with self._broker.explained():

@@ -2,11 +2,10 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable
 
 import numpy as np
-from confluent_kafka import TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, TopicPartition
 
 from ...events.arrays import wrap
 from ...events.batch import Batch
@@ -26,17 +25,17 @@ MENU, CHANCE, SEEN = "sieve-menu", "sieve-chance", "sieve-seen"
 
 
 def recent(broker: Broker, topic: Topic) -> TopicPartition:
-    (place,) = topic.places[:1]
-    return TopicPartition(
-        *place, max(broker.offsets([place])[place] - _PAST, broker.offsets([place], earliest=True)[place])
-    )
+    place = topic.name, 0
+    first, end = (broker.offsets([place], at)[place] for at in (OFFSET_BEGINNING, OFFSET_END))
+    return TopicPartition(*place, max(end - _PAST, first))
 
 
 class Gossip:
     """Nothing here is needed for a right result, so nothing is waited for."""
 
     def __init__(self, broker: Broker, outputs: dict[str, Topic], stopping: threading.Event) -> None:
-        self._broker, self._outputs, self._stopping, self._producer = broker, outputs, stopping, broker.producer()
+        self._broker, self._outputs, self._stopping = broker, outputs, stopping
+        self._producer = broker.producer(idempotent=False)
 
     def run(self, worker: str, heartbeat: Callable[[], Heartbeat], hear: Callable[[Heartbeat, float], None]) -> None:
         """Until it is stopped, or Kafka fails."""
@@ -67,7 +66,5 @@ class Gossip:
 
     def _send(self, role: str, value: bytes, key: str | None, headers: dict[str, str] | None = None) -> None:
         with contextlib.suppress(BufferError):
-            self._producer.produce(
-                self._outputs[role].name, value, key, 0, headers=headers, timestamp=int(1000 * time.time())
-            )
+            self._producer.produce(self._outputs[role].name, value, key, 0, headers=headers)
         self._producer.poll(0)

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ...events.batch import END_OF_STREAM, Batch
 from ...events.errors import TooLarge, Unreadable, from_validation
 from ...events.jit import Array
+from ...filters.counts import Scheme
+from .writing import Outgoing
 
 #: Events are split into messages below Kafka's default limit, whatever the topic allows.
 USUAL_BYTES = 900_000
@@ -32,6 +34,18 @@ def split(batch: Batch, limit: int) -> Iterator[bytes]:
             yield from split(batch.take(rows), limit)
 
 
+def letters(topic: str, message: Any, reason: str, limit: int) -> Iterator[Outgoing]:
+    """For a dead-letter topic: a message's value, in parts if it is large, with its source and what is wrong."""
+    value, size = message.value(), min(limit, USUAL_BYTES)
+    parts = [value[at : at + size] for at in range(0, len(value), size)] if value else [value]
+    facts = {
+        "sieve-error": reason[:1000],
+        "sieve-source": f"{message.topic()}/{message.partition()}/{message.offset()}",
+    }
+    for number, part in enumerate(parts, 1):
+        yield Outgoing(topic, part, headers=facts | {"sieve-part": f"{number}/{len(parts)}"})
+
+
 class _Memory:
     def __init__(self, value: bytes) -> None:
         interface = np.frombuffer(value, np.uint8).__array_interface__
@@ -41,6 +55,10 @@ class _Memory:
 def as_memory(value: bytes) -> Array:
     """A message's bytes, without a copy. They pass for writable, or each kernel that reads them would compile again."""
     return np.asarray(_Memory(value))
+
+
+class NewerFormat(Unreadable):
+    """A note that a later release can read."""
 
 
 class Note(BaseModel):
@@ -56,7 +74,9 @@ class Note(BaseModel):
         try:
             return cls.model_validate_json(value or b"")
         except ValidationError as error:
-            raise Unreadable(f"{from_validation('a message', error)}; is it from a newer eventsieve?") from None
+            if any(each["loc"] == ("format",) and isinstance(each["input"], int) for each in error.errors()):
+                raise NewerFormat("a newer eventsieve wrote it; upgrade this one") from None
+            raise Unreadable(str(from_validation("a message", error))) from None
 
 
 class Stretch(BaseModel):
@@ -98,6 +118,16 @@ class Tally(Note):
     thresholds: dict[str, float | None]
     dead_letters: int
 
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme(self.menu, tuple(self.paths), self.flow)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if max(self.counts, default=0) >= self.scheme.size:
+            raise ValueError("it has more counts than its paths have")
+        return self
+
 
 class Checkpoint(Note):
     """How far an input partition has been judged, and the state there but for its cooldowns."""
@@ -131,6 +161,8 @@ class Demand(BaseModel):
 
 class Heartbeat(Note):
     worker: str
+    #: The input that it reads.
+    topic: str
     menu: str | None
     #: Why it is not ready.
     fault: str | None

@@ -15,15 +15,13 @@ from ...filters.outcome import Outcome
 from ...filters.trigger import Result, Trigger
 from ..logs import log
 from . import topics
-from .messages import USUAL_BYTES, Tally, split
+from .messages import USUAL_BYTES, Tally, letters, split
 from .partition import Partition
 from .topics import Topic
+from .writing import Outgoing
 
 #: Seconds between transactions, and with a backlog, which each one holds up; and the bytes that bring one on.
 _SECONDS, _BUSY_SECONDS, _BYTES = 0.2, 1, 1 << 25
-
-#: A topic, a value, a key, a partition and headers.
-Outgoing = tuple[str, bytes | None, str | None, int, list[Any] | None]
 
 
 class Outbox:
@@ -53,7 +51,7 @@ class Outbox:
         self._seen_bytes, self._held = self._seen_bytes + size, self._held + held
 
     def set_aside(self, message: Any, error: SieveError) -> None:
-        self._dead.append((message, str(error)[:1000]))
+        self._dead.append((message, str(error)))
         self._held += len(message)
 
     def _kept(self, outcomes: list[Outcome]) -> Iterator[Batch]:
@@ -75,36 +73,30 @@ class Outbox:
 
     def empty(self, moved: list[Partition]) -> list[Outgoing]:
         """The messages of a transaction that moves some partitions on. From here on they count as saved."""
-        messages = [
-            (self._outputs[role].name, value, key, number % self._outputs[role].partitions, headers)
-            for role, number, value, key, headers in self._messages(moved)
-        ]
+        messages = list(self._messages(moved))
         if self._dead:
-            log.warning(
-                "%d messages went to %s, the first as: %s",
-                len(self._dead),
-                self._outputs[topics.DEAD].name,
-                self._dead[0][1],
-            )
+            dead, (_, reason) = self._outputs[topics.DEAD].name, self._dead[0]
+            log.warning("%d messages went to %s, the first as: %.1000s", len(self._dead), dead, reason)
         self._clear()
         return messages
 
-    def _messages(
-        self, moved: list[Partition]
-    ) -> Iterator[tuple[str, int, bytes | None, str | None, list[Any] | None]]:
+    def _messages(self, moved: list[Partition]) -> Iterator[Outgoing]:
         kept_bytes = 0
         for number, outcomes in self._outcomes.items():
             for role, batches in ((topics.KEPT, self._kept(outcomes)), (topics.ERRORS, self._errors(outcomes))):
                 for value in (part for batch in batches for part in split(batch, self.limit)):
                     kept_bytes += len(value) * (role == topics.KEPT)
-                    yield role, number, value, None, None
+                    yield self._to(role, number, value)
         for message, reason in self._dead:
-            for letter, headers in _letters(message, reason, min(self.limit, USUAL_BYTES)):
-                yield topics.DEAD, 0, letter, None, headers
+            yield from letters(self._outputs[topics.DEAD].name, message, reason, self.limit)
         if self._outcomes or self._dead:
-            yield topics.COUNTS, 0, self._tally(moved, kept_bytes).dump(), None, None
+            yield self._to(topics.COUNTS, 0, self._tally(moved, kept_bytes).dump())
         for partition in moved:
-            yield from ((topics.STATE, partition.number, value, key, None) for key, value in partition.records())
+            yield from (self._to(topics.STATE, partition.number, value, key) for key, value in partition.records())
+
+    def _to(self, role: str, number: int, value: bytes | None, key: str | None = None) -> Outgoing:
+        topic = self._outputs[role]
+        return Outgoing(topic.name, value, key, number % topic.partitions)
 
     def _tally(self, moved: list[Partition], kept_bytes: int) -> Tally:
         scheme = self.trigger.program.scheme
@@ -119,11 +111,3 @@ class Outbox:
             thresholds=self.trigger.thresholds_in(max(moved, key=lambda partition: partition.seen).state),
             dead_letters=len(self._dead),
         )
-
-
-def _letters(message: Any, reason: str, size: int) -> Iterator[tuple[bytes | None, list[tuple[str, str]]]]:
-    """A message's value, in parts if it is large, with where it came from and why it could not be judged."""
-    value, source = message.value(), f"{message.topic()}/{message.partition()}/{message.offset()}"
-    parts = [value[at : at + size] for at in range(0, len(value), size)] if value else [value]
-    for number, part in enumerate(parts, 1):
-        yield part, [("sieve-error", reason), ("sieve-source", source), ("sieve-part", f"{number}/{len(parts)}")]

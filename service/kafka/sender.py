@@ -17,17 +17,21 @@ from ...events.hints import Hints
 from ...filters.keys import id_keys
 from ...filters.trigger import checked_rate
 from ..engine import check_name
+from ..errors import Unavailable
 from ..inputs import dump_hints
 from . import topics
-from .broker import PATIENCE, Broker
+from .broker import PATIENCE, Broker, by_place
 from .control import latest
 from .messages import DEALT, INPUT_RATE, Intake, split
+from .writing import Outgoing, transact
 
 _TRANSACTION_BYTES = 1 << 24
 #: With this many events for each partition, dealing by key is about even.
 _BULK = 100
 #: Seconds for which a trigger's facts are trusted.
 _FRESH = 5
+#: Each try waits for the broker as long as any request, so these ride out an absence of two minutes.
+_TRIES = 8
 _UNKNOWN = Intake(columns=dump_hints(Hints()), needs_input_rate=False, timed=False, key=None)
 
 
@@ -42,11 +46,19 @@ class Sender:
     def _about(self, name: str) -> tuple[topics.Topic, int, Intake]:
         if name not in self._facts or time.monotonic() > self._facts[name][0]:
             check_name(name)
-            with self._broker.explained():
-                topic, note = topics.of_input(self._broker, name), latest(self._broker, "intake").get(name)
-                limit = topics.message_limit(self._broker, topic)
-            self._facts[name] = time.monotonic() + _FRESH, topic, limit, Intake.load(note) if note else _UNKNOWN
+            try:
+                facts = self._ask(name)
+            except Unavailable:  # What is known will do while a transaction waits for the broker.
+                if name not in self._facts:
+                    raise
+                facts = self._facts[name][1:]
+            self._facts[name] = time.monotonic() + _FRESH, *facts
         return self._facts[name][1:]
+
+    def _ask(self, name: str) -> tuple[topics.Topic, int, Intake]:
+        with self._broker.explained():
+            topic, note = topics.of_input(self._broker, name), latest(self._broker, "intake").get(name)
+            return topic, topics.message_limit(self._broker, topic), Intake.load(note) if note else _UNKNOWN
 
     def inputs(self, name: str) -> dict[str, Any]:
         """As the service's route of that name."""
@@ -60,25 +72,21 @@ class Sender:
         checked_rate(input_rate)
         (topic, limit, _), group = self._about(name), f"{self._broker.prefix}.send.{name}.{run}"
         with self._broker.explained(), contextlib.ExitStack() as stack:
-            done, marker, place = 0, None, TopicPartition(topic.name, 0)
+            done, member = 0, None
             if run:
-                producer, marker = (
-                    self._broker.producer(group, limit),
-                    stack.enter_context(contextlib.closing(self._broker.consumer(group))),
-                )
-                done = max(marker.committed([place], 4 * PATIENCE)[0].offset, 0)
+                producer = self._broker.transactional(group, limit)
+                marker = stack.enter_context(contextlib.closing(self._broker.consumer(group)))
+                (stored,) = by_place(marker.committed([TopicPartition(topic.name, 0)], 4 * PATIENCE)).values()
+                done, member = max(stored, 0), marker.consumer_group_metadata()
             else:
-                producer = self._idle.pop(name, None) or self._broker.producer(f"{group}.{secrets.token_hex(8)}", limit)
+                producer = self._idle.pop(name, None) or self._broker.transactional(
+                    f"{group}.{secrets.token_hex(8)}", limit
+                )
             yield done
             for messages, events in self._transactions(name, _after(batches, done), input_rate):
-                producer.begin_transaction()
+                done += events
                 try:
-                    for number, value, headers in messages:
-                        producer.produce(topic.name, value, None, number, headers=headers)
-                    if marker:
-                        place.offset = (done := done + events)
-                        producer.send_offsets_to_transaction([place], marker.consumer_group_metadata(), PATIENCE)
-                    producer.commit_transaction(PATIENCE)
+                    transact(producer, messages, [TopicPartition(topic.name, 0, done)] if run else [], member, _TRIES)
                 except BaseException:
                     with contextlib.suppress(KafkaException):
                         producer.abort_transaction(2)
@@ -89,8 +97,8 @@ class Sender:
 
     def _transactions(
         self, name: str, batches: Iterator[Batch], input_rate: float | None
-    ) -> Iterator[tuple[list[Any], int]]:
-        messages: list[Any] = []
+    ) -> Iterator[tuple[list[Outgoing], int]]:
+        messages: list[Outgoing] = []
         size = events = 0
         for batch in (part for whole in batches for part in whole.slices() if part.rows):
             topic, limit, intake = self._about(name)
@@ -101,7 +109,8 @@ class Sender:
                 if number is not None and (intake.key is None or (intake.key and bulk)):
                     headers[DEALT] = str(topic.partitions)
                 for value in split(part, limit):
-                    messages.append((next(self._turn) % topic.partitions if number is None else number, value, headers))
+                    partition = next(self._turn) % topic.partitions if number is None else number
+                    messages.append(Outgoing(topic.name, value, None, partition, headers))
                     size += len(value)
             events += batch.rows
             if size >= _TRANSACTION_BYTES:

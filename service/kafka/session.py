@@ -8,16 +8,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
 from ...events.errors import SieveError
 from ..logs import log
 from . import topics
-from .broker import PATIENCE, Broker, is_end
+from .broker import PATIENCE, Broker, by_place, is_end
 from .judging import Judge
-from .outbox import Outgoing
 from .partition import Partition, restore
 from .topics import Topic
+from .writing import transact
 
 #: Messages are taken as many at a time as can be judged in this many seconds, within these bounds.
 _ROUND, _FEWEST, _MOST, _MOST_BYTES = 0.05, 4, 10_000, 1 << 22
@@ -39,8 +39,8 @@ class Session:
         skip_lost: bool,
     ) -> None:
         self._broker, self._source, self._states, self._skip_lost = broker, source, outputs[topics.STATE], skip_lost
+        self._producer = broker.transactional(f"{group}.{worker}", judge.outbox.limit)
         self.judge, self._consumer = judge, broker.consumer(group)
-        self._producer = broker.producer(f"{group}.{worker}", judge.outbox.limit)
         self.partitions: dict[int, Partition] = {}
         #: Those it had before a rebalance, whose state still holds if nobody else has moved on.
         self._former: dict[int, Partition] = {}
@@ -61,13 +61,12 @@ class Session:
         return call
 
     def _assign(self, places: list[Any]) -> None:
-        committed = (
-            {each.partition: each.offset for each in self._consumer.committed(places, 4 * PATIENCE)} if places else {}
-        )
+        answers = self._consumer.committed(places, 4 * PATIENCE) if places else []
+        committed = {number: offset for (_, number), offset in by_place(answers).items()}
         same = {number: each for number, each in self._former.items() if each.saved == committed.get(number, -1) >= 0}
         fresh = [Partition.new(self._source, number) for number in committed if number not in same]
         restore(self._broker, self._states, fresh)
-        earliest = self._broker.offsets([(self._source, each.number) for each in fresh], earliest=True)
+        earliest = self._broker.offsets([(self._source, each.number) for each in fresh], OFFSET_BEGINNING)
         for each in fresh:
             # The group's offset comes first, as an operator may have moved it; but the broker lets it expire.
             if committed[each.number] >= 0:
@@ -153,20 +152,13 @@ class Session:
         moved = [partition for partition in self.partitions.values() if partition.offset != partition.saved]
         offsets = [TopicPartition(partition.topic, partition.number, partition.offset) for partition in moved]
         if messages := self.judge.outbox.empty(moved):
+            # The group's generation goes with the offsets, so a worker that has lost a partition cannot commit.
             group = self._consumer.consumer_group_metadata()
-            self._committing = self._committer.submit(self._transact, messages, offsets, group)
+            self._committing = self._committer.submit(transact, self._producer, messages, offsets, group)
 
     def _committed(self) -> None:
         if self._committing:
             self._committing.result()
-
-    def _transact(self, messages: list[Outgoing], offsets: list[Any], group: Any) -> None:
-        self._producer.begin_transaction()
-        for *message, headers in messages:
-            self._producer.produce(*message, headers=headers)
-        # The group's generation goes with the offsets, so a worker that has lost a partition cannot commit.
-        self._producer.send_offsets_to_transaction(offsets, group, PATIENCE)
-        self._producer.commit_transaction(PATIENCE)
 
     def close(self) -> None:
         """Leave the group. Unless something has failed, that commits what is judged."""
@@ -178,3 +170,4 @@ class Session:
             self._consumer.close()
         self._committer.shutdown()
         self._producer.purge()
+        del self._producer  # The consumer's callbacks hold this session, and would keep its connections open.

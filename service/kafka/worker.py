@@ -77,7 +77,8 @@ class Worker:
         )
         self._sharing, self._gossip = Sharing(self._ends), Gossip(broker, self._outputs, stopping)
         self._chores: list[Callable[[], None]] = [
-            partial(self._gossip.run, self._id, self._heartbeat, self._sharing.hear)
+            partial(self._gossip.run, self._id, self._heartbeat, self._sharing.hear),
+            self._trim,
         ]
         if trigger:
             Publisher(broker).describe(name, trigger)
@@ -93,9 +94,20 @@ class Worker:
     def _ends(self) -> dict[int, int]:
         return {number: end for (_, number), end in self._broker.offsets(self._source.places).items()}
 
+    def _trim(self) -> None:
+        topics.trim(self._broker, self._broker.committed(self._broker.group(self._name), self._source.places))
+        self._stopping.wait(topics.TRIM_PERIOD)
+
     def _heartbeat(self) -> Heartbeat:
         menu, demands = self._working
-        return Heartbeat(worker=self._id, menu=menu, fault=self.fault, gone=self._stopping.is_set(), partitions=demands)
+        return Heartbeat(
+            worker=self._id,
+            topic=self._source.name,
+            menu=menu,
+            fault=self.fault,
+            gone=self._stopping.is_set(),
+            partitions=demands,
+        )
 
     def _set(self, fault: str | None) -> None:
         if fault != self.fault:
@@ -106,9 +118,8 @@ class Worker:
         threads = [Retrying(self._broker, chore, self._stopping) for chore in self._chores]
         try:
             while not self._stopping.is_set():
-                if isinstance(
-                    trigger := self._current(), str
-                ):  # Outside the group, it leaves the partitions to others.
+                trigger = self._current()
+                if isinstance(trigger, str):  # Outside the group, it leaves the partitions to others.
                     self._set(trigger)
                     self._stopping.wait(0.05)
                     continue
@@ -134,7 +145,7 @@ class Worker:
 
     def _work(self, trigger: Trigger, skip_lost: bool) -> None:
         """One session, until there is no menu to work with."""
-        group, measured, sampled = f"{self._broker.prefix}.{self._name}", 0.0, time.monotonic()
+        group, measured, sampled = self._broker.group(self._name), 0.0, time.monotonic()
         session = Session(
             self._broker, group, self._id, self._source.name, self._outputs, self._judge_for(trigger), skip_lost
         )

@@ -37,8 +37,46 @@ def file(column):
 
 def parquet(table, **options):
     sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(pa.table(table), sink, store_schema=False, compression="zstd", **options)
+    pyarrow.parquet.write_table(pa.table(table), sink, **{"store_schema": False, "compression": "zstd"} | options)
     return sink.getvalue().to_pybytes()
+
+
+def encoded(column, encoding, **options):
+    return parquet({"x": column}, use_dictionary=False, column_encoding=encoding, **options)
+
+
+def varint(number, size=1):
+    size = max(size, -(-number.bit_length() // 7))
+    return bytes(number >> 7 * i & 127 | 128 * (i < size - 1) for i in range(size))
+
+
+def first_chunk(body):
+    return pyarrow.parquet.read_metadata(pa.BufferReader(body)).row_group(0).column(0)
+
+
+def understating(fact, body):
+    """A Parquet file whose footer gives 100 for a fact about its pages."""
+    true, at = varint(2 * getattr(first_chunk(body), fact)), 4 + first_chunk(body).total_compressed_size
+    return body[:at] + body[at:].replace(true, varint(200, len(true)))
+
+
+def overwritten(body, old, new):
+    at = body.index(old)
+    return body[:at] + new + body[at + len(new) :]
+
+
+def dictionary_then_prefixes(repeated, rest):
+    """As Java writes a column whose dictionary grows too large."""
+    parts = [parquet({"x": repeated}), encoded(rest, "DELTA_BYTE_ARRAY")]
+    pages = b"".join(part[4 : 4 + first_chunk(part).total_compressed_size] for part in parts)
+    room = pa.array([np.random.default_rng(0).bytes(len(pages)).hex()] + [""] * (len(repeated) + len(rest) - 1))
+    return overwritten(encoded(room, "PLAIN"), b"PAR1", b"PAR1" + pages)
+
+
+def empty_chunks(count):
+    row_group = b"\x19\xfc" + varint(count) + b"\x26\0\0" * count + b"\x16\0\x16\0\0"
+    footer = b"\x15\2\x19\x1c\x48\1s\x15\0\0\x16\0\x19\x1c" + row_group + b"\0"
+    return b"PAR1\x15" + footer + struct.pack("<I", len(footer)) + b"PAR1"
 
 
 def dictionary():
@@ -78,6 +116,7 @@ def keys(count, between):
     return between.join(f'"k{i}":1' for i in range(count)).encode()
 
 
+LARGE = varint(2 * 10**9)
 BOMBS = {
     "zstd": (BYTES, lambda: arrow(pa.array(["x" * 70_000_000]))),
     "nulls": (ROWS, claiming_a_trillion_nulls),
@@ -110,13 +149,27 @@ BOMBS = {
     "one name for all": ("names and metadata", one_name_for_all),
     "Parquet dictionary": (BYTES, lambda: parquet({"x": dictionary()[:5000]})),
     "Parquet dictionary in a list": (BYTES, lambda: parquet({"x": one_list(dictionary()[:5000])})),
-    "Parquet prefixes": (
+    "Parquet dictionary in many groups": (
         BYTES,
-        lambda: parquet(
-            {"x": pa.chunked_array([LONG] * 700)}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
+        lambda: parquet({"x": dictionary()[:600]}, row_group_size=4, write_statistics=False),
+    ),
+    "Parquet dictionary before prefixes": (BYTES, lambda: dictionary_then_prefixes(dictionary()[:700], ["a"])),
+    "Parquet prefixes": (BYTES, lambda: encoded(pa.chunked_array([LONG] * 600), "DELTA_BYTE_ARRAY")),
+    "Parquet page's count": (
+        BYTES,
+        lambda: understating("num_values", parquet({"x": one_list(pa.nulls(20_000_000, pa.int64()))})),
+    ),
+    "Parquet page's size": (
+        BYTES,
+        lambda: overwritten(
+            parquet({"x": np.arange(1000)}), b"PAR1", b"PAR1\x15\4\x15" + LARGE + b"\x15\0\x4c\x15\0\x15\0\0\0"
         ),
     ),
-    "Parquet list": (BYTES, lambda: parquet({"x": one_list(pa.nulls(20_000_000, pa.int64()))})),
+    "Parquet dictionary's count": (
+        BYTES,
+        lambda: overwritten(parquet({"x": np.arange(1000)}), b"\x4c\x15", b"\x4c\x15" + LARGE + b"\x15\0\0\0"),
+    ),
+    "Parquet footer": (BYTES, lambda: empty_chunks(900_000)),
     "Parquet rows": (ROWS, lambda: parquet({"x": pa.nulls(MAX_ROWS + 1)})),
     "Parquet deep": (NESTING, lambda: parquet({"x": nested(33)})),
     "gzip": (BYTES, lambda: gzip.compress(b"1\n" * (1 << 22)) * 500),

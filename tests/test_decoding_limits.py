@@ -8,7 +8,10 @@ import bombs
 import numpy as np
 import pyarrow as pa
 import pytest
+from eventsieve.events.errors import TooLarge
 from eventsieve.events.expansion import expanded_size
+from eventsieve.events.limits import Allowance
+from eventsieve.events.parquet import read_parquet
 
 import eventsieve as es
 
@@ -43,6 +46,38 @@ def test_what_is_within_the_limits_is_read():
         b'[{"x":' + b"[" * 32 + b"1" + b"]" * 32 + b"}]",
     ):
         bombs.judge(body)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("codec", ["none", "snappy", "gzip", "brotli", "lz4", "zstd"])
+def test_parquet_text_is_measured_exactly_in_every_encoding(codec, version):
+    sizes = np.random.default_rng(0).integers(3000, size=700)
+    texts = pa.array(["x" * size for size in sizes], mask=(sizes < 300) | (np.arange(700) < 100))
+    total = sum(map(len, texts.drop_null().to_pylist()))
+    options = {"compression": codec, "data_page_version": version, "write_statistics": False, "max_rows_per_page": 99}
+    for column in (texts, bombs.one_list(texts)):
+        for encoding in ("PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"):
+            body = bombs.encoded(column, encoding, **options)
+            assert parquet_values(body, 1.1 * total) == column.to_pylist()
+            spent = Allowance(total, 999)
+            with pytest.raises(TooLarge):
+                next(read_parquet(pa.BufferReader(body), spent))
+            assert spent.rows == 0, "it was decoded first"
+
+
+def parquet_values(body, max_bytes=1 << 26):
+    return pa.Table.from_batches(read_parquet(pa.BufferReader(body), Allowance(max_bytes, 999)))["x"].to_pylist()
+
+
+def test_parquet_prefixes_may_follow_a_dictionary():
+    first, rest = ["x" * 5000, "y"] * 400, ["ab", "abc"]
+    assert parquet_values(bombs.dictionary_then_prefixes(first, rest)) == first + rest
+
+
+def test_parquet_lengths_may_not_outnumber_the_values_of_their_page():
+    body, many = bombs.encoded(["x" * 99] * 2, "DELTA_LENGTH_BYTE_ARRAY", compression="none"), bombs.varint(1 << 28)
+    with pytest.raises(es.SieveError, match="pages is malformed"):
+        parquet_values(bombs.overwritten(body, b"\x80\1\4\2", many + b"\1" + many + bytes(3)))
 
 
 def test_a_table_in_memory_has_the_same_limit_on_nesting():

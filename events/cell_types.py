@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import strings
 from .errors import Invalid
 from .hints import INEXACT, Hints, rounds
-from .numerals import ABSENT, mend, refuse_stray_text, without_thousands
+from .numerals import EMPTY, mend, refuse_stray_text, without_absent, without_thousands
 
-_ABSENT = strings(ABSENT)
 _INTEGERS = [pa.int64(), pa.uint64()]
 _CODE = r"^(\+\d{4,}$|[-+]?0[0-9xX])"  # 007 and +4412 are codes.
 
@@ -29,7 +27,7 @@ def type_cells(blocks: Callable[[], Iterable[pa.RecordBatch]], hints: Hints, mar
             count += 1
     for position, column in enumerate(columns):
         if column.settle() and count == 1:
-            values[position] = block.column(position)
+            values[position] = column.convert(block.column(position))
     # A delimiter at the end of each line makes a column with neither a name nor values.
     kept = [position for position, column in enumerate(columns) if column.name or not pa.types.is_null(column.kind)]
     if sum(not columns[position].name for position in kept) > 1:
@@ -49,10 +47,12 @@ class _Column:
         self.name, self._mark = name, mark
         self._grouped = hints.dialect.decimal is not None
         self._expected = name in hints.numbers or name in hints.declared
-        self._has_values = False
+        self._has_values, self._is_id = False, hints.is_id(name)
+        # An empty id is none, whether its neighbours are numbers or text.
+        self._has_gaps = name in hints.gaps or name in hints.ids
         # As in `a > b`, which would go on to compare numbers as text.
         self._used_either_way = name in hints.needed and name not in hints.texts and name not in hints.ids
-        numeric = [*_INTEGERS, pa.float64()] if hints.is_id(name) else [pa.float64(), *_INTEGERS]
+        numeric = [*_INTEGERS, pa.float64()] if self._is_id else [pa.float64(), *_INTEGERS]
         if name in hints.declared:
             self._types = [hints.declared[name]]
         elif name in hints.texts:
@@ -77,26 +77,29 @@ class _Column:
         return values
 
     def settle(self) -> bool:
-        """Turn to strings, and say so, if no number stands beside the column's "NA": it may be Namibia."""
-        if self._has_values or self._expected or pa.types.is_null(self.kind):
+        """Change the type, and say so, if nothing stands beside the column's "NA".
+
+        It may be Namibia, so it passes through as text. To a menu it is a gap, as it would be among numbers.
+        """
+        if self._has_values or self._expected or pa.types.is_null(self.kind) or pa.types.is_string(self.kind):
             return False
-        self._types = [pa.string()]
+        self._types = [pa.null() if self._used_either_way else pa.string()]
         return True
 
     def _as(self, kind: pa.DataType, cells: pa.Array) -> pa.Array | None:
         if pa.types.is_string(kind):
-            return cells
+            return without_absent(cells, EMPTY) if self._has_gaps else cells
         if pa.types.is_null(kind):
-            return None if pc.max(pc.binary_length(cells)).as_py() else pa.nulls(len(cells))
-        cells = pc.ascii_trim_whitespace(cells)
-        if (absent := pc.is_in(cells, _ABSENT)).true_count:
-            cells = pc.if_else(absent, pa.nulls(len(cells), pa.string()), cells)
+            return None if len(self._types) > 1 and pc.max(pc.binary_length(cells)).as_py() else pa.nulls(len(cells))
+        cells = without_absent(pc.ascii_trim_whitespace(cells))
         if self._grouped:
             cells = without_thousands(cells, self._mark)
         if self._mark == "," and not pa.types.is_temporal(kind):
             if pc.match_substring(cells, ".").true_count:
                 return None
             cells = pc.replace_substring(cells, ",", ".")
+        if self._is_id and pa.types.is_integer(kind) and pc.ends_with(cells, ".0").true_count:
+            cells = pc.replace_substring_regex(cells, r"^(-?\d{1,15})\.0$", r"\1")  # As pandas writes ids with gaps.
         try:
             values = cells.cast(kind)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

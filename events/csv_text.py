@@ -15,11 +15,11 @@ from .headings import HEAD_BYTES, Heading, find_heading
 from .hints import Hints
 from .layout import layout_of
 from .limits import Allowance
-from .numerals import decimal_mark, single_spaced
+from .numerals import EMPTY, decimal_mark, single_spaced
+from .quotes import check_quotes
 
 #: Text up to this size is read in one piece, and longer text twice, in blocks of a quarter of it.
 WHOLE = 1 << 24
-_NOTHING = strings([""])
 
 
 def read_csv(
@@ -28,6 +28,7 @@ def read_csv(
     """The events in a file; at least one batch. `delimiter` is the one to expect."""
     _check_utf8(file)
     heading = find_heading(file.read_at(min(HEAD_BYTES, file.size()), 0), delimiter, hints)
+    _check_quotes(file, heading)
     whole = list(_blocks(file, heading, hints, allowance)) if file.size() <= WHOLE else None
     if not whole and allowance:
         for _ in _blocks(file, heading, hints, allowance):  # Only to charge them before any is kept.
@@ -62,6 +63,12 @@ def _check_utf8(file: pa.NativeFile) -> None:
         raise Unreadable("this is not Arrow, Parquet or UTF-8 text; from a spreadsheet, save as CSV UTF-8") from None
 
 
+def _check_quotes(file: pa.NativeFile, heading: Heading) -> None:
+    file.seek(len(codecs.BOM_UTF8) if file.read_at(min(3, file.size()), 0) == codecs.BOM_UTF8 else 0)
+    texts = whole_lines(file, min(file.size(), WHOLE // 4))
+    check_quotes(map(single_spaced, texts) if heading.delimiter == " " else texts, heading)
+
+
 def _blocks(
     file: pa.NativeFile, heading: Heading, hints: Hints, allowance: Allowance | None
 ) -> Iterator[pa.RecordBatch]:
@@ -88,16 +95,9 @@ def _split(file: pa.NativeFile, heading: Heading) -> Iterator[pa.RecordBatch]:
         blocks = chain.from_iterable(_cells(pa.BufferReader(text), heading, len(text) + 1) for text in texts)
     else:
         blocks = chain(_cells(stream, heading, step))
-    last = ""
     for count, block in enumerate(blocks, 1):
         file.seek(heading.start + min(count * step, size))  # For whoever shows progress.
         yield block
-        last = block.column(-1)[-1].as_py() if block.num_rows else last
-    # pyarrow takes all that follows an open quote in the last column for one cell.
-    if "\n" in last or "\r" in last:
-        tail = min(size, 1 << 16)
-        if not file.read_at(tail, file.size() - tail).rstrip(b" \t\r\n,;").endswith(b'"'):
-            raise Unreadable(f"the quote before {last!r:.60} is never closed")
 
 
 def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
@@ -131,7 +131,7 @@ def _without_blank_rows(block: pa.RecordBatch) -> pa.RecordBatch:
     blank = None
     for position in range(block.num_columns):
         cells = block.column(position)
-        here = pc.ascii_is_space(cells) if block.num_columns == 1 else pc.is_in(pc.ascii_trim(cells, " \t-"), _NOTHING)
+        here = pc.ascii_is_space(cells) if block.num_columns == 1 else pc.is_in(pc.ascii_trim(cells, " \t-"), EMPTY)
         if not (blank := here if blank is None else pc.and_(blank, here)).true_count:
             return block
     return block.filter(pc.invert(blank))

@@ -35,6 +35,8 @@ class Hints:
     dialect: Dialect = _UNSTATED
     #: Other names that are asked for, of columns that may have any type or be absent.
     named: frozenset[str] = frozenset()
+    #: Needed columns whose gaps are asked about, so that an empty cell is null among text too.
+    gaps: frozenset[str] = frozenset()
 
     def __or__(self, other: "Hints") -> "Hints":
         return Hints(
@@ -45,6 +47,7 @@ class Hints:
             {**self.declared, **other.declared},
             self.dialect if other.dialect == _UNSTATED else other.dialect,
             self.named | other.named,
+            self.gaps | other.gaps,
         )
 
     @cached_property

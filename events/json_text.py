@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .errors import Invalid, TooLarge
+from .errors import Invalid, TooLarge, Unreadable
 from .hints import INEXACT, Hints, rounds
 from .json_flat import flat_objects
 from .json_shape import as_objects
 from .limits import Allowance
 
 _BLANK = re.compile(rb"\s*")
+_NO_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|Infinity)')  # As Python's own writer leaves them.
 
 
 def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> pa.RecordBatch:
@@ -63,6 +64,8 @@ class _Reader:
         except pa.ArrowInvalid as error:
             if "CAPACITY" in str(error):
                 raise TooLarge("an event takes more than a megabyte of JSON; send it as Arrow or Parquet") from None
+            if odd := next(filter(None, (match[1] for match in _NO_NUMBER.finditer(self._text))), None):
+                raise Unreadable(f"cannot read the JSON: it has no {odd.decode()}; write null in its place") from None
             raise
         if not table.num_columns:
             return pa.Array.from_buffers(pa.struct([]), table.num_rows, [None], children=[])

@@ -12,6 +12,7 @@ from .errors import Invalid
 #: What stands for a missing number.
 ABSENT = ["", "?", "-", ".", "\\N", "#N/A", "#NA", "<NA>", "N.A.", "n.a."]
 ABSENT += [spelt for word in ("na", "n/a", "null", "none") for spelt in (word, word.upper(), word.title())]
+_ABSENT, EMPTY = strings(ABSENT), strings([""])
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 _FRACTION = r"^\s*[-+]?\d*[{}]\d+([eE][-+]?\d+)?\s*$"
@@ -48,6 +49,12 @@ def decimal_mark(blocks: Iterable[pa.RecordBatch], delimiter: str) -> str:
     return "."
 
 
+def without_absent(cells: pa.Array, spellings: pa.Array = _ABSENT) -> pa.Array:
+    """With null for each cell that stands for a gap."""
+    absent = pc.is_in(cells, spellings)
+    return pc.if_else(absent, pa.nulls(len(cells), cells.type), cells) if absent.true_count else cells
+
+
 def without_thousands(cells: pa.Array, mark: str) -> pa.Array:
     group = "[" + ("," if mark == "." else ".") + " '\u00a0\u202f]"
     grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?$")
@@ -56,8 +63,7 @@ def without_thousands(cells: pa.Array, mark: str) -> pa.Array:
 
 def refuse_stray_text(name: str, cells: pa.Array) -> None:
     """One bad cell makes text of a column of numbers, which must not then be taken for categories in silence."""
-    cells = pc.utf8_trim_whitespace(cells.drop_null())
-    cells = cells.filter(pc.invert(pc.is_in(cells, strings(ABSENT).cast(cells.type))))
+    cells = without_absent(pc.utf8_trim_whitespace(cells)).drop_null()
     if 2 * pc.match_substring_regex(cells, _FIGURES).true_count < max(len(cells), 1):
         return
     odd = cells.filter(pc.invert(pc.match_substring_regex(cells, r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$")))

@@ -6,6 +6,9 @@ import pyarrow as pa
 
 from .errors import Invalid
 
+#: The types that text is read as.
+_SORTS = {pa.string(): "text", pa.bool_(): "truth"} | dict.fromkeys([pa.float64(), pa.int64(), pa.uint64()], "number")
+
 
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """A schema with every column of all, each in a type that is wide enough."""
@@ -13,10 +16,22 @@ def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     if len(distinct) == 1:
         return distinct[0]
     try:
-        merged = pa.unify_schemas(distinct, promote_options="permissive")
+        merged = pa.unify_schemas(_mixed_as_text(distinct), promote_options="permissive")
     except pa.ArrowException as error:
         raise Invalid(f"the batches do not fit one table: {error}; give the column one type") from None
     return pa.schema([field.with_nullable(True) for field in merged])
+
+
+def _mixed_as_text(schemas: list[pa.Schema]) -> list[pa.Schema]:
+    """A CSV column may be numbers or booleans in one body and text in another. In one body it would be text."""
+    sorts: dict[str, set[str]] = {}
+    for field in (field for schema in schemas for field in schema if not pa.types.is_null(field.type)):
+        sorts.setdefault(field.name, set()).add(_SORTS.get(field.type, "other"))
+    mixed = {name for name, found in sorts.items() if len(found) > 1 and "other" not in found}
+    return [
+        pa.schema([pa.field(field.name, pa.string()) if field.name in mixed else field for field in schema])
+        for schema in schemas
+    ]
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

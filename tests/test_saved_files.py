@@ -155,6 +155,42 @@ def test_no_event_is_skipped_to_make_a_table_fit(text, cause):
         read(text)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('a,b\n1,"mu\n2,e\n\n3,5"\n4,e\n', "line 2, .* rows up to line 5"),
+        ('a,b,c\n1,mu,2\n3,",4\n5,",6\n', "line 3, .* rows up to line 4"),
+        ('a,b,c\n1,"mu,2\n3,e,4"\n', "line 2, .* rows up to line 3"),
+        ('a;b\n"mu;1,5\ne";NA\n', "line 2, .* rows up to line 3"),
+        ('a,b\nx,"mu\ny,e"\n', "line 2, .* rows up to line 3"),
+        ('a b\n0  e\n1  "mu\n2  e"\n', "line 3, .* rows up to line 4"),
+        ('a\n1\n"2\n3"\n', "line 3, .* rows up to line 4"),
+        ('a,"b\n1,2\n3,4"\n5,6\n', "line 1, .* rows up to line 3"),
+        ('a,b\n1,"one\ntwo"\n2,"mu\nx,"e"\n', "line 4, .* closed only inside a cell"),
+        ('a,b\n1,e\n2,"mu', "line 3, before 'mu', is never closed"),
+    ],
+)
+def test_a_stray_quote_hides_no_event(text, cause, end):
+    with pytest.raises(es.SieveError, match=cause):
+        read(text.replace("\n", end))
+
+
+@pytest.mark.parametrize("first", [7, "Ann"])
+@pytest.mark.parametrize("note", ["one\ntwo", "9 High St\r\nLeeds, UK", 'say "hi",\n\n"bye"\n', "\n", "1,2\n3,4"])
+def test_a_quoted_cell_may_span_lines(first, note):
+    quoted = note.replace('"', '""')
+    assert rows(read(f'a,b\n{first},5" pipe\n{first},"{quoted}"\n')) == [(first, '5" pipe'), (first, note)]
+
+
+def test_quotes_are_followed_across_the_blocks_of_a_long_file(monkeypatch):
+    monkeypatch.setattr(csv_text, "WHOLE", 1 << 10)
+    text = "a,b\n" + '1,"one\ntwo,three"\n' * 200
+    assert rows(read(text)) == [(1, "one\ntwo,three")] * 200
+    with pytest.raises(es.SieveError, match=r"line 402, .* rows up to line 703"):
+        read(text + '1,"mu\n' + "2,e\n" * 300 + '3,e"\n')
+
+
 def test_a_number_column_is_never_left_as_text():
     text = "pt;kind\n1.234,5;e\n2,5;mu"
     with pytest.raises(es.SieveError, match=r"\"pt\" holds '1.234,5'.*`decimal`"):

@@ -73,6 +73,7 @@ def test_json_values_come_back_as_sent(values, kind, as_array):
 def test_hints_decide_ids_numbers_and_absent_keys():
     assert column("event_id\n7", Format.CSV).type == column('{"event_id": 7}', Format.JSON).type == pa.int64()
     assert column("x\n1.10", Format.CSV, ids={"x"}).to_pylist() == ["1.10"]
+    assert column("x\n7.0", Format.CSV, ids={"x"}).to_pylist() == [7]
     assert column("x\n007", Format.CSV, numbers={"x"}).to_pylist() == [7]
     assert column("x\n7", Format.CSV, declared={"x": pa.int8()}).type == pa.int8()
     assert column('{"x": 7}', Format.JSON, declared={"x": pa.int8()}).type == pa.int8()
@@ -90,6 +91,7 @@ def test_hints_decide_ids_numbers_and_absent_keys():
         ('[{"x": 1}], "y": [2]', Format.JSON, "follows the array"),
         ('[{"x": 1}, {"x": 2}', Format.JSON, "cut off"),
         ('[{"x": 1}, null]', Format.JSON, "must be an object"),
+        ('{"y": "NaN", "x": -Infinity}', Format.JSON, "no Infinity; write null"),
         ('{"x": 1', Format.JSON, "cannot read the JSON"),
         ('{"y":' + "[" * 100_000, Format.JSON, "nested more than"),
     ],
@@ -97,6 +99,49 @@ def test_hints_decide_ids_numbers_and_absent_keys():
 def test_bad_text_is_refused_with_the_cause(text, form, cause):
     with pytest.raises(es.SieveError, match=cause):
         column(text, form, numbers=frozenset("x"))
+
+
+@pytest.mark.parametrize(
+    ("menu", "cells"),
+    [
+        ({"paths": {"p": {"when": "x and n >= 0"}}}, ["true", "", "NA", "false"]),
+        ({"paths": {"p": {"when": "not x"}}}, ["true", "", "false"]),
+        ({"paths": {"p": {"when": "is_missing(x)"}}}, ["1", "NA", ""]),
+        ({"paths": {"p": {"when": "is_missing(x)"}}}, ["mu", ""]),
+        ({"paths": {"p": {"when": 'fill(x, "mu") == "mu" or x == "e"'}}}, ["mu", "", "tau"]),
+        ({"paths": {"p": {"when": "x > n"}}}, ["5", "NA", "0"]),
+        ({"paths": {"p": {"when": 'time(x) > "2026-01-01T00:00Z"'}}}, ["2026-01-01T00:00:00.000000001Z", "soon"]),
+        ({"id": "x", "paths": {"p": {"prescale": 2}}}, ["", "A7", *map(str, range(20))]),
+        ({"id": "x", "paths": {"p": {"prescale": 2}}}, ["", *(f"{n}.0" for n in range(20))]),
+    ],
+)
+def test_a_csv_event_is_judged_alone_as_among_others(menu, cells):
+    trigger = es.Trigger(menu)
+
+    def judged(rows):
+        text = "n,x\n" + "".join(f"{n},{cells[n]}\n" for n in rows)
+        result = trigger.run(read_text(text.encode(), Format.CSV, trigger.program.text_hints))
+        return [(event["n"], fate) for fate in ("kept", "errors") for event in getattr(result, fate).to_pylist()]
+
+    together = sorted(judged(range(len(cells))))
+    assert together == [verdict for n in range(len(cells)) for verdict in judged([n])]
+    assert "kept" in dict(together).values()
+
+
+def test_files_fit_one_table_though_a_column_is_text_in_only_one(tmp_path):
+    for name, cell in enumerate(["12", "A7", "true", "", "0.25"]):
+        (tmp_path / f"{name}.csv").write_text(f"n,x\n{name},{cell}\n")
+    kept = es.Trigger({"paths": {"all": {}}}).run(sorted(tmp_path.iterdir())).kept
+    assert kept["x"].to_pylist() == ["12", "A7", "true", None, "0.25"]
+
+
+def test_training_takes_no_feature_from_dates_or_from_ids_with_a_point(tmp_path):
+    events = [{"event": n + 0.0, "day": f"2026-01-0{n % 3 + 1}", "x": n % 5, "y": n % 2} for n in range(20)]
+    (tmp_path / "e.json").write_text(json.dumps(events))
+    (tmp_path / "e.csv").write_bytes(encode(pa.Table.from_pylist(events), Format.CSV))
+    for file in tmp_path.iterdir():
+        left_out = es.train(file, label="y", cv=0).card["left_out"]
+        assert left_out == {"event": "named like an id", "day": "holds times", "y": "the label"}
 
 
 @pytest.mark.parametrize("block", [1 << 24, 1 << 13])

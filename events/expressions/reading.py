@@ -11,7 +11,7 @@ Use = tuple[ast.Name, tuple[ast.AST, ...]]
 
 
 def hints_from(uses: Iterable[Use]) -> Hints:
-    needed, numbers, texts = set[str](), set[str](), set[str]()
+    needed, numbers, texts, gaps = set[str](), set[str](), set[str](), set[str]()
     for node, parents in uses:
         if node.id == "pi":
             continue
@@ -25,8 +25,10 @@ def hints_from(uses: Iterable[Use]) -> Hints:
                     isinstance(other, ast.Name | ast.Attribute | ast.Subscript | ast.Call) for other in others
                 ):
                     numbers.add(name)
-            case [ast.Call(func=ast.Name(id="fill" | "is_missing" | "time"))]:
+            case [ast.Call(func=ast.Name(id="fill" | "is_missing"))]:
+                gaps.add(name)
+            case [ast.Call(func=ast.Name(id="time")) | ast.UnaryOp(op=ast.Not())]:
                 pass
-            case [ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Call()]:
+            case [ast.BinOp() | ast.UnaryOp() | ast.Call()]:
                 numbers.add(name)
-    return Hints(frozenset(needed), frozenset(numbers), frozenset(texts))
+    return Hints(frozenset(needed), frozenset(numbers), frozenset(texts), gaps=frozenset(gaps))

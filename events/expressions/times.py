@@ -12,6 +12,7 @@ from .values import Values
 
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(rf"\s*(\d{{1,15}}(?:\.\d+)?)?\s*({'|'.join(SECONDS)})\s*")
+_NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")  # Which Python drops, and pyarrow keeps.
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -21,11 +22,12 @@ def seconds_in(text: str) -> float:
     return seconds
 
 
-def _nanoseconds(text: str | None) -> int | None:
+def _nanoseconds(text: str) -> int | None:
     """An ISO 8601 time, in UTC unless it says otherwise."""
-    with contextlib.suppress(ValueError, TypeError):
-        moment = datetime.fromisoformat(text)  # type: ignore[arg-type]
+    with contextlib.suppress(ValueError):
+        moment = datetime.fromisoformat(text)
         count = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // timedelta(microseconds=1) * 1000
+        count += int(beyond[1].ljust(3, "0")) if (beyond := _NANOSECONDS.search(text)) else 0
         return count if abs(count) < 2**63 else None
     return None
 
@@ -37,5 +39,5 @@ def parse_times(texts: pa.Array) -> Values:
             times = texts.cast(kind).cast(pa.int64())
             break
     else:
-        times = pa.array(list(map(_nanoseconds, texts.to_pylist())), pa.int64())
+        times = pa.array([_nanoseconds(text or "") for text in texts.to_pylist()], pa.int64())
     return Values(np.array(times.fill_null(0)), np.asarray(times.is_null()) if times.null_count else None)

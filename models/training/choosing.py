@@ -4,18 +4,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import is_text, plain, plain_type, strings
+from ...events.arrays import is_text, plain, plain_type
 from ...events.columns import FRAME_INDEX, named_like_an_id, numeric_type
 from ...events.errors import Invalid, TooLarge, listing, no_such
 from ...events.expressions import syntax
 from ...events.layout import Layout
-from ...events.numerals import ABSENT, refuse_stray_text
+from ...events.numerals import refuse_stray_text, without_absent
 from ..inputs import MAX_INPUTS, Reads, category_texts, is_vector
 from ..options import Options
-from .labels import spellings
+from .labels import has_fractions, spellings
 
 #: A category's rarer values, and those seen once, count as one that training never saw.
 MAX_LEVELS = 64
+_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d\d?:|\s*$)"
 
 
 def column_of(table: pa.Table, name: str) -> pa.Array:
@@ -44,7 +45,7 @@ def choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[
     left_out, vectors, categories = {}, {}, {}
     for position, name in enumerate(layout.names):
         kind, asked = plain_type(layout.types[position]), name in options.features or name in options.categorical
-        if reason := (None if asked and name != options.label else roles.get(name)) or _unwanted(name, kind, options):
+        if reason := (None if asked and name != options.label else roles.get(name)) or _unwanted(table, name, options):
             left_out[name] = reason
         elif is_text(kind) and name not in options.categorical and (numbers := _as_numbers(table, name, asked)):
             table = table.set_column(position, name, numbers)
@@ -67,7 +68,7 @@ def choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[
     return table, Reads(features=names, formulas=formulas, vectors=vectors, categories=categories), left_out
 
 
-def _unwanted(name: str, kind: pa.DataType, options: Options) -> str | None:
+def _unwanted(table: pa.Table, name: str, options: Options) -> str | None:
     if name in options.exclude:
         return "excluded"
     if name in options.features or name in options.categorical:
@@ -76,9 +77,18 @@ def _unwanted(name: str, kind: pa.DataType, options: Options) -> str | None:
         return "not itself among the features asked for"
     if name.startswith("sieve_"):
         return "written by a trigger"
-    if named_like_an_id(name) and not pa.types.is_floating(kind):
+    kind = plain_type(table[name].type)
+    if named_like_an_id(name) and not (pa.types.is_floating(kind) and has_fractions(column_of(table, name))):
         return "named like an id"
+    if is_text(kind) and _are_times(column_of(table, name)):
+        return "holds times"
     return "a data frame's index" if name in FRAME_INDEX else None
+
+
+def _are_times(texts: pa.Array) -> bool:
+    """Text has no timestamps. As categories, its dates would be ones that no live event has."""
+    first = without_absent(texts).drop_null()[:100]
+    return 0 < len(first) == pc.match_substring_regex(first, _DATE).true_count
 
 
 def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:
@@ -86,9 +96,7 @@ def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:
     cells = pc.utf8_trim_whitespace(column_of(table, name))
     refuse_stray_text(name, cells)
     try:
-        numbers = pc.if_else(
-            pc.is_in(cells, strings(ABSENT).cast(cells.type)), pa.nulls(len(cells), cells.type), cells
-        ).cast(pa.float64())
+        numbers = without_absent(cells).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
     if numbers.null_count < len(numbers) and not asked:

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import is_text
+from ...events.arrays import is_text, wrap
 from ...events.batch import Batch
 from ...events.columns import Numbers
 from ...events.errors import Invalid
+from ...events.expressions.times import parse_times
 from ...events.jit import Array
 from ...events.slots import CODE, EVERY_ROW, INT64, UINT64, load_floats, load_words
 from ..classes import Label
@@ -196,9 +197,8 @@ def _keys(table: pa.Table, name: str, ordered: bool) -> Array:
 
 
 def _times(name: str, texts: pa.Array) -> pa.Array:
-    for zone in (None, "UTC"):
-        try:
-            return texts.cast(pa.timestamp("ns", zone))
-        except pa.ArrowInvalid:
-            continue
-    raise Invalid(f'the time "{name}" holds text such as {texts[0].as_py()!r:.40}; write times as 2027-01-31T12:00:00')
+    times = parse_times(texts)
+    if times.missing is not None:
+        odd = texts[times.missing.argmax()].as_py()
+        raise Invalid(f'the time "{name}" holds text such as {odd!r:.40}; write times as 2027-01-31T12:00:00')
+    return wrap(times.data)

@@ -30,8 +30,12 @@ def is_continuous(column: pa.Array) -> bool:
     """Whether a column holds numbers that cannot name classes."""
     if not pa.types.is_floating(column.type) and not pa.types.is_integer(column.type):
         return False
-    distinct = np.unique(column.drop_null().to_numpy())
-    return len(distinct) > MAX_CLASSES or bool((distinct[np.isfinite(distinct)] % 1).any())
+    return has_fractions(column) or len(np.unique(column.drop_null().to_numpy())) > MAX_CLASSES
+
+
+def has_fractions(numbers: pa.Array) -> bool:
+    values = numbers.drop_null().to_numpy()
+    return bool((values[np.isfinite(values)] % 1).any())
 
 
 def spellings(texts: pa.Array) -> tuple[Array, list[str]]:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +16,18 @@ from ..events.expressions.syntax import conjuncts
 from ..events.expressions.values import TRUE, UNKNOWN, Frame, Kind
 from ..events.jit import Array
 from ..events.output import json_values
+from ..models.intervals import Sum, poisson
 from .budgets import chances_at, cut, tally
-from .legend import SEQ
+from .legend import SEQ, TIME
 from .plan import Plan
 from .program import Program
 from .rules import Rule
 
 _CURVE_POINTS, _EXAMPLES = 25, 20
+_STATE_A_RATE = "state the input rate (--rate, or input_rate), or give the menu a `time`"
+_UPPER_BOUND = {"note": "a sample cannot show how often a key repeats, so once_per is left out: this is an upper bound"}
+#: Events and their weights, or None for those that the menu would give them.
+Weighted = tuple[Batch, Array | None]
 
 
 class _Seen(NamedTuple):
@@ -36,48 +42,71 @@ def backtest(
     program: Program, sample: Iterable[Batch], input_rate: float | None, against: Program | None, path: str | None
 ) -> dict[str, Any]:
     """`path` says that the sample was kept by an earlier trigger, and which of its paths to take events from."""
+    return predict(program, (part for batch in sample for part in _weighted(batch, path)), input_rate, against)
+
+
+def predict(
+    program: Program,
+    sample: Iterable[Weighted],
+    input_rate: float | None,
+    against: Program | None,
+    fallback_rate: float | None = None,
+) -> dict[str, Any]:
+    """Without `input_rate`, the rate follows from the sample's times, or where they show none is `fallback_rate`."""
     programs = [program, *([against] if against else [])]
-    plans: dict[tuple[int, object], Plan] = {}
+    plan_of = cache(partial(Plan, shortcuts=False))
     weights, times, names = [np.empty(0)], [np.empty(0)], list[pa.RecordBatch]()
     parts: list[list[_Seen]] = [[] for _ in programs]
-    for whole in sample:
-        for batch, own in _weighted(whole, path):
-            for index, each in enumerate(programs):
-                if (index, batch.layout) not in plans:
-                    plans[index, batch.layout] = Plan(each, batch.layout, shortcuts=False)
-                parts[index].append(_look(plans[index, batch.layout], batch))
-            plan, rows = plans[0, batch.layout], np.arange(batch.rows)
-            weights.append(
-                own
-                if own is not None
-                else plan.weight.evaluate(Frame(batch), None).data
-                if plan.weight
-                else np.ones(batch.rows)
-            )
-            times.append(
-                plan.seconds(Frame(batch), rows)[~plan.time.unknown(Frame(batch), None)] if plan.time else times[0]
-            )
-            naming = [name for name in (*program.menu.id, SEQ) if name in batch.layout.positions]
-            names.append(batch.arrow.select(naming))
-    weight, moments = np.concatenate(weights), np.concatenate(times)
+    for batch, own in sample:
+        for each, part in zip(programs, parts, strict=True):
+            part.append(_look(plan_of(each, batch.layout), batch))
+        plan = plan_of(program, batch.layout)
+        weights.append(_incoming(plan, batch) if own is None else own)
+        times.append(_seconds(plan, batch))
+        names.append(batch.arrow.select([name for name in (*program.menu.id, SEQ) if name in batch.layout.positions]))
+    weight = np.concatenate(weights)
     if not len(weight) or not np.isfinite(weight).all() or weight.sum() <= 0:
         raise Invalid("the sample has no events, or their weights are missing or add up to nothing")
-    if input_rate is None and len(moments) and np.ptp(moments) > 0:
-        input_rate = float(weight.sum() / np.ptp(moments))
     seen = [_Seen(*(np.concatenate(field, 1) for field in zip(*each, strict=True))) for each in parts]
-    return _Report(weight, input_rate).of(programs, seen, names)
+    rate = input_rate or _rate(weight, np.concatenate(times)) or fallback_rate
+    return _Report(weight, rate).of(programs, seen, names)
 
 
-def _weighted(batch: Batch, path: str | None) -> list[tuple[Batch, Array | None]]:
-    """The slices of a batch; with a path, only the events that it kept, each with its weight on that path."""
-    if path is None or not batch.rows:
-        return [(part, None) for part in batch.slices() if part.rows]
+def kept_by(batch: Batch, path: str) -> tuple[Batch, Array]:
+    """Of kept events, those that a path kept, and their weights on it."""
     paths, weights = (batch.arrow.column(batch.layout.position(name)) for name in ("sieve_paths", "sieve_path_weights"))
     if not pa.types.is_nested(paths.type):
         raise Invalid("sieve_paths is not a list; use kept events that were saved as Arrow, Parquet or JSON")
     chosen = pc.equal(paths.flatten(), path)
     rows = np.array(pc.list_parent_indices(paths).filter(chosen), np.int64)
-    return [(batch.take(rows), np.array(weights.flatten().filter(chosen), float))] if len(rows) else []
+    return batch.take(rows), np.array(weights.flatten().filter(chosen), float)
+
+
+def _weighted(batch: Batch, path: str | None) -> list[Weighted]:
+    parts: list[Weighted] = [kept_by(batch, path)] if path and batch.rows else [(part, None) for part in batch.slices()]
+    return [part for part in parts if part[0].rows]
+
+
+def _incoming(plan: Plan, batch: Batch) -> Array:
+    return plan.weight.evaluate(Frame(batch), None).data if plan.weight else np.ones(batch.rows)
+
+
+def _seconds(plan: Plan, batch: Batch) -> Array:
+    """When each event happened, or else when it was stored; NaN where neither is known."""
+    if plan.time:
+        frame = Frame(batch)
+        return np.where(plan.time.unknown(frame, None), np.nan, plan.seconds(frame, np.arange(batch.rows)))
+    if TIME in batch.layout.positions and pa.types.is_timestamp(batch.arrow[TIME].type):
+        return np.asarray((np.array(batch.arrow[TIME]) - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    return np.full(batch.rows, np.nan)
+
+
+def _rate(weights: Array, seconds: Array) -> float | None:
+    """Events at the first moment only open the span. To count them would double the rate of two requests."""
+    first = np.nanmin(seconds, initial=np.inf)
+    later = seconds > first
+    total = weights[later].sum()
+    return float(total / (seconds[later].max() - first)) if total > 0 else None
 
 
 def _last_cut(trees: dict[str, ast.expr]) -> tuple[ast.expr, int, list[ast.expr]] | None:
@@ -121,7 +150,7 @@ class _Report:
 
     def _allowance(self, rule: Rule, per_second: float) -> float:
         if self._input_rate is None:
-            raise Invalid(f'path "{rule.name}" has a budget a second; state the input rate, or give the menu a `time`')
+            raise Invalid(f'path "{rule.name}" has a budget a second; {_STATE_A_RATE}')
         return per_second * self._total / self._input_rate
 
     def _chances(self, program: Program, seen: _Seen) -> tuple[Array, dict[str, float]]:
@@ -145,17 +174,12 @@ class _Report:
 
     def _figure(self, chance: Array, most: float = 1.0) -> dict[str, Any]:
         """A share of the stream with a 95% interval (Fay and Feuer's, which holds when none is seen), and its rate."""
-        from scipy.stats import gamma
-
         terms = chance * self._weights / self._total
-        share, variance, largest = (
-            float(terms.sum()),
-            float(terms @ terms),
-            most * np.abs(self._weights).max() / self._total,
-        )
-        low = gamma.ppf(0.025, share**2 / variance, scale=variance / share) if share > 0 else 0
-        top, spread = max(share, 0) + largest, variance + largest**2
-        interval = [float(low), min(float(gamma.ppf(0.975, top**2 / spread, scale=spread / top)), most)]
+        share, found = float(terms.sum()), Sum.of(terms, most * np.abs(self._weights).max() / self._total)
+        # Each sum is taken as a Poisson count, of the effective number of events, scaled to the same mean.
+        more = found.with_one_more()
+        low = poisson(share**2 / found.squares, share / found.squares)[0] if share > 0 else 0.0
+        interval = [low, min(poisson(more.total**2 / more.squares - 1, more.total / more.squares)[1], most)]
         rate = self._input_rate
         rates = {"hz": share * rate, "hz_interval": [end * rate for end in interval]} if rate else {}
         return {"sampled": int(np.count_nonzero(chance)), "share": share, "share_interval": interval} | rates
@@ -187,9 +211,9 @@ class _Report:
             if rule.keep:
                 entry["threshold"] = thresholds[rule.name] if np.isfinite(thresholds[rule.name]) else None
             if rule.path.once_per:
-                entry["note"] = (
-                    "a sample cannot show how often a key repeats, so once_per is left out: this is an upper bound"
-                )
+                entry |= _UPPER_BOUND
+            if rule.path.shadow:
+                entry["shadow"] = True
             if found := _last_cut(trees):
                 points = self._curve(seen[0].swept[number], found[1], rule.path.prescale)
                 entry["curve"] = {
@@ -198,11 +222,12 @@ class _Report:
                     "points": points,
                 }
         kept = _any_path(program, chances)
+        cooled = any(rule.path.once_per and not rule.path.shadow for rule in program.rules)
         report = {
             "events": len(kept),
             "weight": self._total,
             "input_hz": self._input_rate,
-            "kept": self._figure(kept),
+            "kept": self._figure(kept) | (_UPPER_BOUND if cooled else {}),
             "paths": paths,
         }
         if len(programs) > 1:

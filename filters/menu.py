@@ -1,6 +1,7 @@
 """The menu as a user writes it."""
 
 import contextlib
+import difflib
 import json
 import math
 import os
@@ -22,10 +23,12 @@ from pydantic import (
     model_validator,
 )
 
-from ..events.errors import Invalid, TooLarge, Unreadable, from_validation
+from ..events.errors import Invalid, TooLarge, Unreadable, from_validation, listing
 from ..events.expressions.times import seconds_in
 
 MAX_BYTES = 1 << 20
+#: Text with one of these endings is the name of a menu's file.
+SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def _identifier(name: str) -> str:
@@ -156,15 +159,30 @@ MenuSource = Menu | Mapping[str, Any] | str | bytes | os.PathLike[str]
 
 
 def load_menu(source: MenuSource) -> Menu:
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and source.endswith((".yaml", ".yml", ".json"))):
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and source.endswith(SUFFIXES)):
         source = FilePath(source).read_bytes()
     data = _parse(source) if isinstance(source, str | bytes) else source
     if not isinstance(data, Menu | Mapping):
-        raise Invalid("a menu is a mapping with `paths`, such as: paths: {high: {when: energy > 100}}")
+        hint = "; curl sends a file's contents only after an @" * (isinstance(data, str) and data.endswith(SUFFIXES))
+        raise Invalid("a menu is a mapping with `paths`, such as: paths: {high: {when: energy > 100}}" + hint)
+    if isinstance(data, Mapping) and "name" in data and "menu" in data:  # As the service gives an active menu.
+        data = {key: value for key, value in data.items() if key not in ("name", "menu")}
     try:
         return Menu.model_validate(data)
     except ValidationError as error:
-        raise from_validation("menu", error) from None
+        raise Invalid(f"{from_validation('menu', error)}{_suggestion(error)}") from None
+
+
+def _suggestion(error: ValidationError) -> str:
+    """The key that is nearest to the first unknown one, or else all that may stand there."""
+    for fault in error.errors():
+        if fault["type"] == "extra_forbidden":
+            place = fault["loc"]
+            level = Menu if len(place) == 1 else OncePer if len(place) > 3 else Path
+            keys = [field.alias or name for name, field in level.model_fields.items()]
+            near = difflib.get_close_matches(str(place[-1]).lower(), keys, n=1)
+            return f'; did you mean "{near[0]}"?' if near else f"; the keys there are {listing(keys)}"
+    return ""
 
 
 def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
@@ -185,7 +203,7 @@ class _Loader(yaml.BaseLoader):
 
 def _parse(text: str | bytes) -> Any:
     if len(text) > MAX_BYTES:
-        raise TooLarge(f"the menu is larger than {MAX_BYTES:,} bytes")
+        raise TooLarge(f"the menu is larger than {MAX_BYTES:,} bytes; is it a file of events?")
     try:
         with contextlib.suppress(json.JSONDecodeError):  # JSON may be indented with tabs, and YAML may not.
             return json.loads(text, object_pairs_hook=_without_repeats)
@@ -193,4 +211,5 @@ def _parse(text: str | bytes) -> Any:
     except Invalid:
         raise
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise Unreadable(f"the menu is neither YAML nor JSON: {' '.join(str(error).split()):.300}") from None
+        hint = "; curl -d drops line breaks, so use --data-binary" * (isinstance(text, bytes) and b"\n" not in text)
+        raise Unreadable(f"the menu is neither YAML nor JSON: {' '.join(str(error).split()):.300}{hint}") from None

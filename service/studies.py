@@ -5,14 +5,17 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import pyarrow.compute as pc
+
 from ..events.batch import Batch
 from ..events.errors import Invalid
 from ..events.sources import one_event
-from ..filters.backtest import backtest
+from ..filters.backtest import Weighted, kept_by, predict
 from ..filters.counts import Counts
 from ..filters.explain import explain
-from ..filters.legend import SEQ
-from ..filters.menu import Menu
+from ..filters.legend import DEPTH, MENU, SEQ
+from ..filters.menu import Menu, load_menu
 from ..filters.replay import replay
 from ..filters.state import Clock, State
 from ..filters.trigger import Trigger
@@ -29,7 +32,7 @@ _SAMPLE = 2_000_000
 async def backtest_stored(
     engine: Engine, name: str, menu: Menu, path: str | None, input_rate: float | None
 ) -> dict[str, Any]:
-    """Try a menu on a trigger's zero-bias sample, against its active menu and by default at its mean input rate."""
+    """Try a menu on a trigger's zero-bias sample, against its active menu."""
     station, candidate = engine.station(name), await engine.build(menu)
     active, end = station.active(), station.ledger.seqs[KEPT]
     mean_rate = station.ledger.counts.report()["seen"] / (time.time() - station.ledger.created)
@@ -38,14 +41,29 @@ async def backtest_stored(
             "the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample"
         )
 
-    def sample() -> Iterator[Batch]:
+    def sample() -> Iterator[Weighted]:
+        menus = {past["menu"]: load_menu(past["document"]) for past in engine.history(name) if past["document"]}
         after = max(end - _SAMPLE, 0)
         while after < end:
             page, after = read_page(engine.database, stream_base(station.ledger.number, KEPT), after, _PAGE, path)
-            yield from map(Batch.of, page.to_batches())
+            yield from (_as_sent(Batch.of(events), path, menus) for events in page.to_batches() if len(events))
 
-    rate = input_rate or (None if menu.time else mean_rate or None)
-    return await asyncio.to_thread(backtest, candidate.program, sample(), rate, active.program, path) | {"sample": path}
+    fallback = None if menu.time else mean_rate
+    report = await asyncio.to_thread(predict, candidate.program, sample(), input_rate, active.program, fallback)
+    return report | {"sample": path}
+
+
+def _as_sent(stored: Batch, path: str, menus: dict[str, Menu]) -> Weighted:
+    """Weigh a path's events by its draw alone: a trigger's rates and budgets count events, whatever they weigh."""
+    events, weights = kept_by(stored, path)
+    digests = events.arrow[MENU]
+    for digest in menus.keys() & digests.unique().to_pylist():  # A Kafka worker may have a menu of its own.
+        own = menus[digest].paths[path]
+        if not (own.rank or own.max_rate):
+            weights[np.array(pc.equal(digests, digest))] = own.prescale
+        elif menus[digest].weight or DEPTH in events.layout.positions:
+            raise Invalid(f'path "{path}" has a budget or cap, and its events came with weights; sample another path')
+    return events, weights
 
 
 async def explain_event(

@@ -72,6 +72,40 @@ def test_backtests_agree_through_every_interface(server, name, tmp_path):
     assert "(gained)" in cli("backtest", "new.json", "--trigger", name, "--url", server.url, cwd=tmp_path).stdout
 
 
+@pytest.mark.parametrize("column", ["w", "sieve_weight"])
+def test_a_trigger_is_backtested_in_events_whatever_they_weigh(server, name, column):
+    table = events(50_000)
+    table, menu = table.append_column(column, [table["x"].to_numpy() ** 8]), ACTIVE | {"weight": column}
+    server.client.activate(name, menu)
+    kept = server.client.send(name, table)["paths"]["high"]
+    paths = server.client.backtest(
+        name, menu | {"paths": ACTIVE["paths"] | {"best": CANDIDATE["paths"]["best"]}}, input_rate=1000
+    )["paths"]
+    assert paths["high"]["share"] == pytest.approx(kept / 50_000, rel=0.2)
+    assert paths["best"]["threshold"] == pytest.approx(0.98, abs=0.01)
+
+    server.client.activate(name, menu | {"paths": {"zero_bias": {"max_rate": "10/s"}}})
+    server.client.send(name, table, input_rate=1000)
+    with pytest.raises(es.ServiceError, match="came with weights"):
+        server.client.backtest(name, menu)
+
+
+def test_a_backtest_takes_the_rate_from_when_its_sample_was_stored():
+    table = events(3000).append_column("sieve_time", pa.array(np.repeat([0, 10, 20], 1000), pa.timestamp("s", "UTC")))
+    report = es.Trigger({"paths": {"p": {"once_per": {"key": "n", "within": "1h"}}}}).backtest(table)
+    assert [report["input_hz"], report["kept"]["hz"]] == pytest.approx([100, 100])
+    assert "upper bound" in report["kept"]["note"]
+
+
+def test_an_active_menu_can_be_edited_and_sent_back(server, name):
+    server.client.activate(name, ACTIVE)
+    menu = server.client.menu(name)
+    menu["paths"]["high"]["when"] = "x > 0.5"
+    assert server.client.activate(name, menu)["paths"] == menu["paths"]
+    for body, mend in [("id: npaths: {p: {}}", "--data-binary"), ("menu.yaml", "after an @")]:
+        assert mend in server.http.put(f"/v1/triggers/{name}", content=body).json()["detail"]
+
+
 def test_explain_gives_values_stops_and_reasons(server, name, tmp_path):
     points, labels = blobs()
     table = table_of(points, labels)

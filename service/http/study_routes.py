@@ -34,7 +34,7 @@ async def backtest(
     request: Request,
     engine: Running,
     path: Annotated[str | None, Query(description="The path whose events to use. Default: the zero-bias one.")] = None,
-    input_rate: Annotated[float | None, Query(gt=0, lt=1e18, description="Default: the trigger's mean.")] = None,
+    input_rate: Annotated[float | None, Query(gt=0, lt=1e18, description="Default: the sample's.")] = None,
 ) -> dict[str, Any]:
     """Predict what a menu would keep, from the stored zero-bias sample. Nothing changes."""
     return await studies.backtest_stored(engine, name, await menu_of(request, engine), path, input_rate)

@@ -3,12 +3,15 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from eventsieve.service.cli.main import app
 from running import COMMAND, cli
+from typer.testing import CliRunner
 
 import eventsieve as es
 
@@ -55,6 +58,7 @@ def test_python_the_command_line_and_http_keep_the_same_events(data, server, nam
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "menu.yaml").write_text("paths: {p: {when: x > 1}}")
+    (tmp_path / "typo.yaml").write_text("paths: {p: {wehn: x > 1}}")
     (tmp_path / "a.csv").write_text("x,s\n1,a\n2,b\n,c\n")
     (tmp_path / "b.jsonl").write_text('{"x": 3, "new": true}\n')
     return tmp_path
@@ -80,6 +84,9 @@ def test_filter_joins_files_and_sets_errors_aside(folder, suffix):
         (["filter", "menu.yaml", "a.csv", "menu.yaml", "-o", "b.jsonl"], 'no column "x"'),
         (["train", "a.csv", "--label", "ss", "-o", "m.sieve"], 'did you mean "s"'),
         (["score", "absent.sieve", "a.csv"], "No such file"),
+        (["filter", "menu.yaml", "a.csv", "--model", "m=m.sieve"], 'the menu uses no model "m"'),
+        (["explain", "absent.yaml", "a.csv"], "No such file"),
+        (["check", "typo.yaml"], 'paths.p.wehn: there is no such setting; did you mean "when"?'),
     ],
 )
 def test_a_failed_command_says_why_and_changes_no_file(folder, arguments, cause):
@@ -108,6 +115,20 @@ def test_filter_and_send_hold_far_less_than_the_file(server, name, folder):
     (folder / "big.arrows").unlink()
     assert pa.parquet.read_table(folder / "kept.parquet").num_rows == 100 * 100
     assert (peaks[2] < 1.5 * peaks[1]).all()
+
+
+def test_every_command_has_help_and_a_rate_may_have_a_unit(folder, monkeypatch):
+    def shown(*arguments):
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    commands = re.findall(r"^  (\w+)  ", shown("--help"), re.MULTILINE)
+    assert {"serve", "filter", "import", "consume"} < set(commands)
+    assert all("Options:" in shown(command, "-h") for command in commands)
+    assert shown("--version") == f"eventsieve {version('eventsieve')}\n"
+    monkeypatch.chdir(folder)
+    assert json.loads(shown("backtest", "menu.yaml", "a.csv", "--rate", "120/m", "--json"))["input_hz"] == 2
 
 
 def test_the_demo_finds_its_signal():

@@ -1,9 +1,23 @@
 """The arguments and options that commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+
+def events_a_second(text: str) -> float:
+    from ...filters.menu import Rate
+
+    try:
+        return Rate.of(text).per_unit if "/" in text else float(text)
+    except ValueError:
+        raise BadParameter("write events a second, such as 1000, or a rate such as 20000/d") from None
+
 
 Files = Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Arrow, Parquet, CSV or JSON files.")]
 MenuFile = Annotated[Path, Argument(exists=True, dir_okay=False, help="A menu, as YAML or JSON.")]
@@ -12,14 +26,37 @@ Out = Annotated[
 ]
 Models = Annotated[list[str] | None, Option(help="NAME=FILE; repeat it. Default: NAME.sieve beside the menu.")]
 InputRate = Annotated[
-    float | None, Option("--rate", help="The events a second that the files stand for, if the menu has no time.")
-]
-Delimiter = Annotated[str | None, Option(help='What separates the cells of text files, such as ";" or "tab".')]
-Decimal = Annotated[str | None, Option(help='The decimal mark of text files: "." or ",".')]
-Header = Annotated[
-    bool | None, Option("--header/--no-header", help="Whether text files name their columns; if not, c0, c1, ...")
+    float | None,
+    Option(
+        "--rate",
+        parser=events_a_second,
+        metavar="RATE",
+        help="The input rate that the events stand for, if the menu has no time: 1000 (a second) or 20000/d.",
+    ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 TriggerName = Annotated[str, Argument(help="The trigger's name.")]
-Url = Annotated[str | None, Option(envvar="EVENTSIEVE_URL", help="The service. Default: http://127.0.0.1:8000.")]
 Token = Annotated[str | None, Option(envvar="EVENTSIEVE_TOKEN", help="The service's bearer token.")]
+
+
+class Text(TypedDict):
+    """How text files are laid out."""
+
+    delimiter: Annotated[str | None, Option(help='What separates the cells of text files, such as ";" or "tab".')]
+    decimal: Annotated[str | None, Option(help='The decimal mark of text files: "." or ",".')]
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether text files name their columns; if not, c0, c1, ...")
+    ]
+
+
+@dataclass
+class Service:
+    """Where the service is."""
+
+    url: Annotated[str | None, Option(envvar="EVENTSIEVE_URL", help="The service. Default: http://127.0.0.1:8000.")]
+    token: Token
+
+    def client(self, patience: float | None = None) -> "Client":
+        from ..client import Client
+
+        return Client(self.url, self.token, patience=patience)

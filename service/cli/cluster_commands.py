@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from .arguments import Models, Token, TriggerName, Url
+from .arguments import InputRate, Models, Service, TriggerName
+from .sections import Section
 
-app = typer.Typer()
+section = Section("Kafka")
 
 
-@app.command()
+@section.command
 def consume(
     trigger: TriggerName,
     kafka: Annotated[str, Option(envvar="EVENTSIEVE_KAFKA", help="The cluster, as kafka://host:9092.")],
@@ -21,9 +22,7 @@ def consume(
         Option(exists=True, dir_okay=False, help="A menu's file. Default: the one that the service activates."),
     ] = None,
     model: Models = None,
-    rate: Annotated[
-        float | None, Option(help="The events a second of the whole topic, if the menu has no time.")
-    ] = None,
+    rate: InputRate = None,
     timestamps: Annotated[
         bool, Option("--timestamps", help="If the menu has no time, go by when messages were sent.")
     ] = False,
@@ -32,22 +31,22 @@ def consume(
         int | None, Option(envvar="EVENTSIEVE_PORT", min=0, max=65535, help="Serve /healthz and /readyz here.")
     ] = None,
 ) -> None:
-    """Work on a trigger's Kafka topic, beside any number of other workers."""
+    """Work on a trigger's Kafka topic, beside any other workers."""
     if (rate and timestamps) or (model and not menu):
         raise typer.BadParameter("choose one of --rate and --timestamps, and give --model only with --menu")
     from ...filters.trigger import checked_rate
     from ..kafka import worker
     from ..kafka.broker import Broker
     from ..kafka.judging import Timing
-    from .offline import load_trigger
+    from .offline import load_triggers
 
-    own = load_trigger(menu, model or [], {}) if menu else None
+    own = load_triggers([menu], model, {})[0] if menu else None
     worker.consume(Broker(kafka), trigger, topic, own, Timing(checked_rate(rate), timestamps), skip_lost, port)
 
 
-@app.command()
-def cluster(url: Url = None, token: Token = None) -> None:
+@section.command
+def cluster(service: Service) -> None:
     """Print each trigger's Kafka workers, and how far they are behind."""
     from . import remote
 
-    remote.show(remote.Client(url, token).cluster())
+    remote.show(service.client().cluster())

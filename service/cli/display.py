@@ -1,7 +1,7 @@
 """Progress bars and tables. Names come from users, so nothing is read as markup."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,15 +46,30 @@ def number(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def table(
+    title: str | None, left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]], whole: int = 0
+) -> Table:
+    """The headings in `left` are for text and those in `right` for numbers. The first `whole` columns never fold."""
+    columns = [
+        Column(name, justify="left" if place < len(left) else "right", overflow="fold", no_wrap=place < whole)
+        for place, name in enumerate([*left, *right])
+    ]
+    result = Table(*columns, title=title, box=SIMPLE_HEAD, collapse_padding=True)
+    for row in rows:
+        result.add_row(*row)
+    return result
+
+
 def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
     columns = (*PATH_NAMES[:3], "shared", *PATH_NAMES[3:], "threshold")
     counts = [name for name in columns if any(row.get(name) is not None for row in rates["paths"].values())]
-    numbers = (Column(heading, justify="right", overflow="fold") for heading in (*counts, "kept/s"))
-    table = Table(Column("path", overflow="fold"), *numbers, min_width=72, box=SIMPLE_HEAD, collapse_padding=True)
-    table.title = (
-        f"{name}, over {rates['seconds']:,.0f} s: {rates['seen_hz']:,.1f}/s in, {rates['kept_hz']:,.1f}/s kept"
+    rows = (
+        (path, *(number(row.get(count)) for count in counts), number(float(row["kept_hz"])))
+        for path, row in rates["paths"].items()
     )
-    table.caption = summary(rates)
-    for path, row in rates["paths"].items():
-        table.add_row(path, *(number(row.get(count)) for count in counts), f"{row['kept_hz']:,.1f}")
-    return table
+    title = (
+        f"{name}, over {rates['seconds']:,.0f} s: {number(rates['seen_hz'])}/s in, {number(rates['kept_hz'])}/s kept"
+    )
+    result = table(title, ["path"], [*counts, "kept/s"], rows)
+    result.min_width, result.caption = 72, summary(rates)
+    return result

@@ -6,9 +6,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .arguments import Decimal, Delimiter, Files, Header, Out, Token, Url
+from .arguments import (
+    Files,
+    Out,
+    Service,
+    Text,
+)
+from .sections import Section
 
-app = typer.Typer()
+section = Section("Models")
 
 ModelFile = Annotated[Path | None, Option("--out", "-o", help="Save the model in this file.")]
 ModelName = Annotated[str | None, Option(help="Store the model on the service, under this name.")]
@@ -17,16 +23,21 @@ Positive = Annotated[str | None, Option(help="The class whose probability is the
 _OPEN = "Default: chosen by validation."
 
 
-def _check_destination(out: Path | None, name: str | None) -> None:
+def _check_destination(out: Path | None, name: str | None, service: Service) -> None:
+    """Fail before a training, rather than after it."""
     if out is None and name is None:
         raise typer.BadParameter("say where the model goes: --out FILE, --name NAME or both")
     if out and not out.parent.is_dir():
         raise typer.BadParameter(f"cannot write {out}: there is no folder {out.parent}")
+    if name:
+        service.client().models()
 
 
-@app.command()
+@section.command
 def train(
     files: Files,
+    text: Text,
+    service: Service,
     out: ModelFile = None,
     name: ModelName = None,
     kind: Annotated[
@@ -59,64 +70,60 @@ def train(
         float | None, Option(help="Seconds after which no more options are tried. Default: 30.")
     ] = None,
     seed: Annotated[int | None, Option(help="Decides the folds and kNN ties. Default: 0.")] = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    url: Url = None,
-    token: Token = None,
 ) -> None:
-    """Train a model on files, and print its card."""
+    """Train a model on files. Its whole card is printed, as JSON, if the output is a pipe or a file."""
     options = {
-        key: value for key, value in locals().items() if key not in ("files", "out", "name", "c", "url", "token")
+        key: value for key, value in locals().items() if key not in ("files", "out", "name", "c", "text", "service")
     }
-    _check_destination(out, name)
+    _check_destination(out, name, service)
     from . import models
 
-    models.deliver(models.train(files, options | {"C": c}), out, name, url, token)
+    models.deliver(models.train(files, options | {"C": c, **text}), out, name, service)
 
 
-@app.command("import")
+@section.command
 def import_(
     file: Annotated[Path, Argument(exists=True, dir_okay=False, help="An ONNX file, or a model file.")],
+    service: Service,
     out: ModelFile = None,
     name: ModelName = None,
     features: Annotated[list[str] | None, Option(help="ONNX: an input column; repeat it, in order.")] = None,
     positive: Positive = None,
-    url: Url = None,
-    token: Token = None,
 ) -> None:
     """Take in a model that was trained elsewhere."""
-    _check_destination(out, name)
+    _check_destination(out, name, service)
     from . import models
 
-    models.deliver(models.imported(file.read_bytes(), features or [], positive), out, name, url, token)
+    models.deliver(models.imported(file.read_bytes(), features or [], positive), out, name, service)
 
 
-@app.command()
-def score(
-    model: Reference,
-    files: Files,
-    out: Out = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    url: Url = None,
-    token: Token = None,
-) -> None:
+@section.command
+def score(model: Reference, files: Files, text: Text, service: Service, out: Out = None) -> None:
     """Write a row of a model's outputs for each event."""
     from . import models
 
-    models.score(model, files, out, url, token, delimiter=delimiter, decimal=decimal, header=header)
+    models.score(model, files, out, service, text)
 
 
-@app.command()
+@section.command
 def report(
     model: Reference,
+    service: Service,
     out: Annotated[Path | None, Option("--out", "-o", help="The HTML file. Default: the model's name, here.")] = None,
-    url: Url = None,
-    token: Token = None,
 ) -> None:
     """Write a model's report: one HTML file that works offline."""
     from . import models
 
-    models.write_report(model, out, url, token)
+    models.write_report(model, out, service)
+
+
+@section.command
+def download(
+    model: Annotated[str, Argument(help="A model on the service: its name, or name@version.")],
+    service: Service,
+    out: Annotated[Path | None, Option("--out", "-o", help="The file. Default: MODEL.sieve, here.")] = None,
+) -> None:
+    """Save a model of the service as a file."""
+    out = out or Path(f"{model}.sieve")
+    service.client().download(model).save(out)
+    print(out)

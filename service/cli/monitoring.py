@@ -2,16 +2,13 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from rich.box import SIMPLE_HEAD
 from rich.console import Group, RenderableType
 from rich.live import Live
-from rich.table import Column, Table
 from rich.text import Text
 
-from ..client import Client as Client
 from . import display
 from .display import number
 
@@ -36,23 +33,23 @@ def show(fetch: Callable[[], Any], render: Callable[[Any], RenderableType], as_j
         time.sleep(1)
 
 
-def _table(title: str | None, left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    columns = [
-        *(Column(name, overflow="fold") for name in left),
-        *(Column(name, justify="right", overflow="fold") for name in right),
-    ]
-    table = Table(*columns, title=title, box=SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
 def percent(share: float | None) -> str:
     return "" if share is None else f"{100 * share:.4g}%"
 
 
 def between(interval: Sequence[float] | None) -> str:
     return " to ".join(map(percent, interval or ()))
+
+
+def status(report: Report) -> RenderableType:
+    triggers = [
+        (own["name"], ", ".join(own["paths"]), ", ".join(own.get("models", {}).values())) for own in report["triggers"]
+    ]
+    models = [(f"{own['name']}@{own['version']}", own["kind"]) for own in report["models"]]
+    return Group(
+        display.table(None, ["trigger", "paths", "models"], [], triggers) if triggers else Text("No trigger yet."),
+        display.table(None, ["newest model", "kind"], [], models) if models else Text("No model yet."),
+    )
 
 
 def rates(name: str, report: Report, detail: bool) -> RenderableType:
@@ -68,8 +65,8 @@ def rates(name: str, report: Report, detail: bool) -> RenderableType:
     stages = ", ".join(f"{stage} {seconds:,.3f} s" for stage, seconds in report["stages"].items())
     return Group(
         table,
-        _table("cut flow", ["path", "step"], ["left", "share that passes"], cuts),
-        _table("overlaps", ["path", "and path"], ["both kept"], pairs),
+        display.table("cut flow", ["path", "step"], ["left", "share that passes"], cuts),
+        display.table("overlaps", ["path", "and path"], ["both kept"], pairs),
         Text(f"bytes: {report['seen_bytes']:,} in, {report['kept_bytes']:,} kept\ntime: {stages}"),
     )
 
@@ -77,7 +74,7 @@ def rates(name: str, report: Report, detail: bool) -> RenderableType:
 def history(steps: list[Report]) -> RenderableType:
     counts = "seen", "kept", "errors"
     rows = ((step["time"][:19], f"{step['seconds']:,.0f}", *(number(step[name]) for name in counts)) for step in steps)
-    return _table(None, ["time, UTC"], ["seconds", *counts], rows)
+    return display.table(None, ["time, UTC"], ["seconds", *counts], rows)
 
 
 def thresholds(steps: list[Report]) -> RenderableType:
@@ -85,7 +82,7 @@ def thresholds(steps: list[Report]) -> RenderableType:
         return Text("No threshold has been set: that takes a path with a rank, and events.")
     paths = list(dict.fromkeys(path for step in steps for path in step["thresholds"]))
     rows = ((step["time"][:19], *(number(step["thresholds"].get(path)) for path in paths)) for step in steps)
-    return _table(None, ["time, UTC"], paths, rows)
+    return display.table(None, ["time, UTC"], paths, rows)
 
 
 def efficiency(report: Report) -> RenderableType:
@@ -100,7 +97,7 @@ def efficiency(report: Report) -> RenderableType:
         for path, own in [*report["paths"].items(), ("any path", report)]
     )
     title = f'signal is "{report["positive"]}"; 95% intervals'
-    table = _table(title, ["path"], ["labelled", "precision", "efficiency"], rows)
+    table = display.table(title, ["path"], ["labelled", "precision", "efficiency"], rows)
     return Group(table, Text(report["note"])) if report["note"] else table
 
 
@@ -110,8 +107,8 @@ def drift(report: Report) -> RenderableType:
         parts.append(Text(f"model {alias} ({own['model']}): {own['status']}, from {own['events']:,} sampled events"))
         furthest = sorted(own["features"].items(), key=lambda item: -item[1]["distance"])[:_FEATURES]
         if rows := [(name, f"{each['distance']:.3f}", "drifted" * each["drifted"]) for name, each in furthest]:
-            parts.append(_table(None, ["feature"], ["distance", f"above {report['limit']}"], rows))
+            parts.append(display.table(None, ["feature"], ["distance", f"above {report['limit']}"], rows))
     paths = (
         (path, own["status"], percent(own["share"]), between(own["band"])) for path, own in report["paths"].items()
     )
-    return Group(*parts, _table(None, ["path", "status"], ["share of the stream", "usually"], paths))
+    return Group(*parts, display.table(None, ["path", "status"], ["share of the stream", "usually"], paths))

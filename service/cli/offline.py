@@ -1,10 +1,11 @@
 """Running a menu on files."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...events.dialect import Dialect
-from ...events.errors import Invalid
+from ...events.errors import Invalid, no_such
 from ...filters.counts import Counts
 from ...filters.menu import load_menu
 from ...filters.trigger import Trigger
@@ -12,15 +13,25 @@ from . import display
 from .sinks import sink
 
 
-def load_trigger(menu_file: Path, given: list[str], dialect: dict[str, Any]) -> Trigger:
-    """`given` holds NAME=FILE pairs, and `dialect` the options for text files."""
-    menu = load_menu(menu_file)
-    if any("=" not in pair for pair in given):
-        raise Invalid("--model takes NAME=FILE, such as gamma=gamma.sieve")
-    named = dict(pair.split("=", 1) for pair in given)
-    trigger = Trigger(menu, {name: _model_file(name, named, menu_file.parent) for name in menu.models.values()})
-    trigger.program.text_hints = trigger.program.text_hints.using(Dialect.of(**dialect))
-    return trigger
+def load_triggers(menu_files: list[Path], given: list[str] | None, text: Mapping[str, Any]) -> list[Trigger]:
+    """`given` holds NAME=FILE pairs, and `text` the options for text files."""
+    menus = [load_menu(file) for file in menu_files]
+    references = {reference for menu in menus for reference in menu.models.values()}
+    known = sorted(references | {reference.partition("@")[0] for reference in references})
+    named = {}
+    for name, equals, model_file in (pair.partition("=") for pair in given or []):
+        if not equals:
+            raise Invalid("--model takes NAME=FILE, such as gamma=gamma.sieve")
+        if name not in known:  # Else a file beside the menu would be used, unnoticed, in place of this one.
+            raise Invalid(f"--model: the menu uses {no_such('model', name, known)}")
+        named[name] = model_file
+    triggers = [
+        Trigger(menu, {name: _model_file(name, named, file.parent) for name in menu.models.values()})
+        for menu, file in zip(menus, menu_files, strict=True)
+    ]
+    for trigger in triggers:
+        trigger.program.text_hints = trigger.program.text_hints.using(Dialect.of(**text))
+    return triggers
 
 
 def filter_files(
@@ -53,5 +64,6 @@ def _model_file(reference: str, named: dict[str, str], folder: Path) -> Path:
         if candidate.is_file():
             return candidate
     raise Invalid(
-        f'no file for model "{reference}"; pass --model {name}=FILE, or put {reference}.sieve beside the menu'
+        f'no file for model "{reference}"; pass --model {name}=FILE, put {reference}.sieve beside the menu, '
+        f"or fetch it from the service with `eventsieve download {reference}`"
     )

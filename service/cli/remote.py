@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from ...events.layout import layout_of
-from ..client import Client as Client
+from ..client import Client
 from . import display
 from .sinks import sink
 
 
-def show(document: object) -> None:
-    print(json.dumps(document, indent=2))
+def show(document: object, indent: int | None = 2) -> None:
+    print(json.dumps(document, indent=indent))
 
 
 def send(client: Client, trigger: str, files: list[Path], **options: Any) -> None:
@@ -22,7 +22,7 @@ def send(client: Client, trigger: str, files: list[Path], **options: Any) -> Non
         counts = client.send(trigger, files, progress, **options)
     if "resumed" in counts:
         display.status.print(f"Went on after the {counts['resumed']:,} events that an interrupted run had sent")
-    print(json.dumps(counts))
+    show(counts, None)
 
 
 def tail(pages: Iterator[pa.Table], out: Path | None) -> None:

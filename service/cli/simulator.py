@@ -1,16 +1,20 @@
 """Collider-like events: a falling spectrum of jet pairs, and a rare heavy particle that decays to two b-jets."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 
 from ...events.jit import Array
+from .sinks import sink
 
 SIGNAL_SHARE = 0.001
 LABEL = "is_signal"
+_BATCH = 100_000
 
 
 class Simulator:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int | None) -> None:
         self._random, self.next_id = np.random.default_rng(seed), 0
 
     def events(self, count: int, signal_share: float = SIGNAL_SHARE) -> pa.Table:
@@ -42,3 +46,10 @@ class Simulator:
         }
         self.next_id += count
         return pa.table(columns)
+
+
+def write(path: Path, count: int, signal_share: float, seed: int | None) -> None:
+    simulator = Simulator(seed)
+    with sink(path) as add:
+        while left := count - simulator.next_id:
+            add(*simulator.events(min(left, _BATCH), signal_share).to_batches())

@@ -1,30 +1,29 @@
-"""The commands for working on a menu."""
+"""Checking, backtesting and explaining from the command line."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from rich.table import Column, Table
-
 from ...filters.counts import Counts
-from ..client import Client as Client
+from ...filters.menu import SUFFIXES
 from . import display
-from .offline import load_trigger
+from .arguments import Service, Text
+from .display import number
+from .offline import load_triggers
 from .remote import show
 
 #: `check` stops reading its sample after about so many events.
 _ENOUGH = 100_000
 
 
-def check(menu: Path, sample: Path | None, models: list[str], dialect: dict[str, Any]) -> None:
-    trigger, counts, cause = load_trigger(menu, models, dialect), Counts(), None
-    print(f"{menu} is valid. It reads: {', '.join(sorted(trigger.program.text_hints.needed)) or 'no column'}")
-    if sample is None:
-        return
-    for result in trigger.stream(sample, input_rate=1):
+def check(menu: Path, sample: Path | None, models: list[str] | None, text: Text) -> None:
+    (trigger,), counts, cause = load_triggers([menu], models, text), Counts(), None
+    for result in trigger.stream(sample, input_rate=1) if sample else ():
         cause = cause or next(iter(result.errors["sieve_error"][:1].to_pylist()), None)
         if result.add_to(counts).report()["seen"] >= _ENOUGH:
             break
+    print(f"{menu} is valid. It reads: {', '.join(sorted(trigger.program.text_hints.needed)) or 'no column'}")
+    if sample is None:
+        return print("To check those names too, add a file of events.")
     report = counts.report()
     for name, path in report["paths"].items():
         print(
@@ -40,40 +39,43 @@ def backtest_files(
     against: Path | None,
     path: str | None,
     rate: float | None,
-    models: list[str],
-    dialect: dict[str, Any],
+    models: list[str] | None,
+    text: Text,
 ) -> dict[str, Any]:
-    other = load_trigger(against, models, dialect) if against else None
+    trigger, *other = load_triggers([menu, against] if against else [menu], models, text)
     with display.file_progress() as progress:
-        return load_trigger(menu, models, dialect).backtest(
-            files, input_rate=rate, against=other, path=path, progress=progress
-        )
+        return trigger.backtest(files, input_rate=rate, against=next(iter(other), None), path=path, progress=progress)
 
 
 def show_backtest(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        return print(json.dumps(report))
+        return show(report, None)
     unit, scale, heading = ("hz", 1, "events/s") if report["input_hz"] else ("share", 100, "% of input")
-    numbers = (Column(name, justify="right") for name in ("in sample", heading, "95% interval", "threshold"))
-    table = Table("path", *numbers, "overlaps most with", title=f"Predicted from {report['events']:,} events")
-    table.caption = "--json adds the curves, every overlap, and the events gained and lost"
-    totals = {f"({name})": report[name] for name in ("kept", "gained", "lost") if name in report}
-    for name, row in (report["paths"] | totals).items():
+
+    def cells(name: str, row: dict[str, Any]) -> tuple[str, ...]:
         other, shared = max(row.get("overlap", {}).items(), key=lambda pair: pair[1], default=("", 0))
-        table.add_row(
-            name,
-            f"{row['sampled']:,}",
-            ("at most " if "note" in row else "") + f"{scale * row[unit]:.4g}",
-            " to ".join(f"{scale * end:.3g}" for end in row[f"{unit}_interval"]),
-            "" if row.get("threshold") is None else f"{row['threshold']:.4g}",
+        return (
+            name + " (shadow)" * ("shadow" in row),
+            number(row["sampled"]),
+            "at most " * ("note" in row) + number(scale * row[unit]),
+            " to ".join(number(scale * end) for end in row[f"{unit}_interval"]),
+            number(row.get("threshold")),
             f"{other} ({shared / row['share']:.0%})" if shared else "",
         )
+
+    totals = {f"({name})": report[name] for name in ("kept", "gained", "lost") if name in report}
+    title = f"Predicted from {report['events']:,} events"
+    if report["weight"] != report["events"]:
+        title += f" of total weight {number(report['weight'])}"
+    if report["input_hz"]:
+        title += f", at {number(report['input_hz'])}/s in"
+    headings = ["in sample", heading, "95% interval", "threshold", "overlaps most with"]
+    table = display.table(title, ["path"], headings, (cells(*entry) for entry in (report["paths"] | totals).items()))
+    table.caption = "--json adds the curves, every overlap, and the events gained and lost"
     display.out.print(table)
 
 
-def explain(
-    menu: str, file: Path, row: int, models: list[str], dialect: dict[str, Any], url: str | None, token: str | None
-) -> None:
-    if Path(menu).is_file():
-        return show(load_trigger(Path(menu), models, dialect).explain(file, row))
-    show(Client(url, token).explain(menu, file, row, **dialect))
+def explain(menu: str, file: Path, row: int, models: list[str] | None, text: Text, service: Service) -> None:
+    if Path(menu).is_file() or menu.endswith(SUFFIXES):
+        return show(load_triggers([Path(menu)], models, text)[0].explain(file, row))
+    show(service.client().explain(menu, file, row, **text))

@@ -72,6 +72,10 @@ class Models(Transport):
             self._call("GET", "models", name, headers={"Accept": "application/octet-stream"}).content
         )
 
+    def models(self) -> list[dict[str, Any]]:
+        """Each model's name, kind and versions."""
+        return list(self._call("GET", "models", None).json())
+
     def card(self, name: str) -> dict[str, Any]:
         return self._json("GET", "models", name)
 

@@ -59,7 +59,11 @@ class Monitoring(Transport):
 
     def retrain(self, name: str, model: str | None = None, **options: Any) -> dict[str, Any]:
         """Train a new version of a trigger's model on its labelled events, and return the card. It is not activated."""
-        return self._json("POST", "triggers", name, "/retrain", params={"model": model} | options, timeout=None)
+        from ...models.training.train import announce
+
+        card = self._json("POST", "triggers", name, "/retrain", params={"model": model} | options, timeout=None)
+        announce(card)
+        return card
 
     def drift(self, name: str, step: float | None = None) -> dict[str, Any]:
         """The stream against each model's training events, and each path against its usual share."""

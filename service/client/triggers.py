@@ -21,6 +21,10 @@ class Triggers(Transport):
         """Make a menu the trigger's own, and return it with its models pinned."""
         return self._json("PUT", "triggers", name, json=load_menu(menu).document())
 
+    def triggers(self) -> list[dict[str, Any]]:
+        """Each trigger's active menu, with its `name`."""
+        return list(self._call("GET", "triggers", None).json())
+
     def menu(self, name: str) -> dict[str, Any]:
         return self._json("GET", "triggers", name)
 

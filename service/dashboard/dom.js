@@ -46,6 +46,7 @@ const format = (options) => {
   return (value) => (value == null ? "–" : formatter.format(value));
 };
 export const whole = format({ maximumFractionDigits: 0 });
+export const events = (count) => `${whole(count)} event${count === 1 ? "" : "s"}`;
 export const exact = format({ maximumSignificantDigits: 5 });
 const [fine, rough] = [3, 2].map((digits) => format({ style: "percent", maximumSignificantDigits: digits }));
 export const percent = (share) => (share < 0.1 ? rough : fine)(share);

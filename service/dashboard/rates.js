@@ -1,7 +1,8 @@
 // The panels that show how much is kept, by which path, and whether anything is amiss.
 
 import {
-  badge, bar, between, code, colourOf, duration, el, empty, exact, percent, short, show, small, swatch, table, whole,
+  badge, bar, between, code, colourOf, duration, el, empty, events, exact, percent, short, show, small, swatch, table,
+  whole,
 } from "./dom.js";
 
 const MOST_FLOWS = 24, MOST_OVERLAPS = 12, MOST_FEATURES = 6;
@@ -33,12 +34,12 @@ export function drawSummary({ rates, trigger, drift, efficiency }) {
     : ends[1] - ends[0] < 0.2 ? [percent(estimate), `95% interval ${between(ends)}`]
     : [`${Math.floor(100 * ends[0])}–${Math.ceil(100 * ends[1])}%`, `95% interval; estimate ${percent(estimate)}`];
   show("tiles",
-    tile("seen-tile", "Input", short(rates.seen_hz, "Hz"), `${whole(rates.seen)} events, ${short(rates.seen_bytes, "B")}`),
-    tile("kept-tile", "Kept", short(rates.kept_hz, "Hz"), `${whole(rates.kept)} events, ${short(rates.kept_bytes, "B")}`),
+    tile("seen-tile", "Input", short(rates.seen_hz, "Hz"), `${events(rates.seen)}, ${short(rates.seen_bytes, "B")}`),
+    tile("kept-tile", "Kept", short(rates.kept_hz, "Hz"), `${events(rates.kept)}, ${short(rates.kept_bytes, "B")}`),
     tile("reduction-tile", "Reduction", rates.reduction ? `${short(rates.reduction)} : 1` : "–",
       rates.byte_reduction ? `${short(rates.byte_reduction)} : 1 in bytes` : "nothing kept"),
     tile("efficiency-tile", "Signal kept", ...caught),
-    tile("errors-tile", "Errors", short(rates.errors_hz, "Hz"), `${whole(rates.errors)} events`, rates.errors ? "bad" : ""));
+    tile("errors-tile", "Errors", short(rates.errors_hz, "Hz"), events(rates.errors), rates.errors ? "bad" : ""));
 
   const alert = (...children) => el("p", { class: "alert" }, children);
   const drifted = (model) => furthest(model).filter(([, own]) => own.drifted).map(([name]) => name);
@@ -108,7 +109,7 @@ export function drawOverlaps(paths) {
   const cell = (path, other) => {
     const both = find(path.overlap, other.name) ?? 0, depth = 55 * Math.sqrt(both / path.kept);
     const style = { background: `color-mix(in srgb, var(--accent) ${depth}%, var(--ground))` };
-    return path === other ? el("td") : el("td", { style, title: `${whole(both)} events` }, percent(both / path.kept));
+    return path === other ? el("td") : el("td", { style, title: events(both) }, percent(both / path.kept));
   };
   show("overlaps", el("table", { class: "matrix" },
     el("tr", {}, el("td"), shown.map((path) => el("th", { title: path.name }, path.name))),

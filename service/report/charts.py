@@ -121,9 +121,9 @@ def _complexity(trials: list[Trial], card: dict[str, Any]) -> Iterator[Chart]:
         }
         for name, path in paths.items():
             if len(path) > 1:
-                caption = (
-                    "The training error falls as the model gets more flexible; the validation error turns up again."
-                )
+                caption = "A model is too flexible where its validation error turns up again."
+                if name == "degree" and kind == "logistic":
+                    caption += " The degree is chosen by ROC AUC, so its log loss need not be the lowest."
                 chosen = card.get(name) if kind == card["kind"] else None
                 yield Chart(f"Error over complexity: {kind}, by {name}", caption, _u_curve(path, name, chosen))
 

@@ -79,7 +79,8 @@ def thresholds(card: dict[str, Any]) -> list[Rows]:
 def details(card: dict[str, Any]) -> list[Rows]:
     matrix = mapping(mapping(card.get("validation")).get("confusion"))
     cells = [[truth, *(text(mapping(row).get(guess, 0)) for guess in matrix)] for truth, row in matrix.items()]
-    confusion = [Rows("Confusion matrix", ["class", *(f"called {name}" for name in matrix)], cells)] if matrix else []
+    title = "Confusion matrix" + ", in weights" * bool(card.get("weight"))
+    confusion = [Rows(title, ["class", *(f"called {name}" for name in matrix)], cells)] if matrix else []
     shown = ("warnings", "validation", "thresholds", "search")
     facts = [
         [key.replace("_", " "), words] for key, value in card.items() if key not in shown and (words := text(value))

@@ -1,5 +1,6 @@
 """The arguments and options that commands share."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypedDict
@@ -50,13 +51,16 @@ class Text(TypedDict):
 
 
 @dataclass
-class Service:
-    """Where the service is."""
+class Service(ExitStack):
+    """Where the service is. On exit it closes its clients."""
 
     url: Annotated[str | None, Option(envvar="EVENTSIEVE_URL", help="The service. Default: http://127.0.0.1:8000.")]
     token: Token
 
+    def __post_init__(self) -> None:
+        super().__init__()
+
     def client(self, patience: float | None = None) -> "Client":
         from ..client import Client
 
-        return Client(self.url, self.token, patience=patience)
+        return self.enter_context(Client(self.url, self.token, patience=patience))

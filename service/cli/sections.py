@@ -1,5 +1,6 @@
 """Commands in sections of `--help`, and with groups of options that are declared once."""
 
+import contextlib
 import functools
 import inspect
 import itertools
@@ -31,7 +32,8 @@ class Section:
         def run(**values: Any) -> None:
             for name, group in groups.items():
                 values[name] = group(**{option: values.pop(option) for option in fields[name]})
-            function(**values)
+            with values.get("service") or contextlib.nullcontext():
+                function(**values)
 
         run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
         run.__annotations__ = {own.name: own.annotation for own in flat}

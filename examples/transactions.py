@@ -11,34 +11,46 @@ import pandas as pd
 
 import eventsieve as es
 
-calls = (
-    pd.read_csv(Path(sys.argv[1], "bank.csv"), sep=";").rename_axis("id").reset_index().sample(frac=1, random_state=0)
-)
+calls = pd.read_csv(Path(sys.argv[1], "bank.csv"), sep=";")
+calls["id"] = calls.index  # Labels find their events by an id.
+calls = calls.sample(frac=1, random_state=0)
 past, live = calls[:3000], calls[3000:]
+events, outcomes = live.drop(columns="y"), live[["id", "y"]]
 
-with es.Client() as client, httpx.Client(base_url=client.url) as http:
-    card = client.train("uptake", past, label="y", positive="yes", degree=1)
-    cut = card["validation"]["working_points"][1]["threshold"]
-    paths = {"likely": {"when": f"m.score >= {cut}"}, "zero_bias": {"prescale": 10}}
-    menu = {"id": "id", "models": {"m": "uptake"}, "paths": paths}
+with es.Client() as client:
+    # A call's duration is known only once it is over.
+    card = client.train("uptake", past, label="y", positive="yes", exclude="duration", degree=1)
+    point = min(card["validation"]["working_points"], key=lambda row: abs(row["background_acceptance"] - 0.1))
+    menu = {
+        "id": "id",
+        "models": {"m": "uptake"},
+        "paths": {
+            "likely": {"when": f"m.score >= {point['threshold']}"},
+            "zero_bias": {"prescale": 10},  # It shows what `likely` misses.
+        },
+    }
     client.activate("calls", menu)
 
-    events = live.drop(columns="y")
-    for event in events[:300].to_dict("records"):
-        http.post(
-            "/v1/triggers/calls/events", json=event, headers={"Idempotency-Key": str(event["id"])}
-        ).raise_for_status()
+    # Any HTTP client can send an event. With a key, a retry cannot store it twice.
+    with httpx.Client(base_url=client.url) as http:
+        for event in events[:300].to_dict("records"):
+            key = {"Idempotency-Key": str(event["id"])}
+            http.post("/v1/triggers/calls/events", json=event, headers=key).raise_for_status()
     client.send("calls", events[300:])
 
     # The outcome is learnt later, and only of the events that were kept.
-    client.label("calls", live.loc[client.read("calls")["id"].to_pylist(), ["id", "y"]])
+    kept = client.read("calls").to_pandas()
+    client.label("calls", outcomes[outcomes["id"].isin(kept["id"])])
     likely = client.efficiency("calls")["paths"]["likely"]
-    print("Efficiency {:.2f}, between {:.2f} and {:.2f}".format(likely["efficiency"], *likely["efficiency_interval"]))
+    low, high = likely["efficiency_interval"]
+    print(f"Efficiency {likely['efficiency']:.2f}, between {low:.2f} and {high:.2f}")
 
+    # The trigger keeps its pinned model. The same menu, sent again, means the newest version.
     version = client.retrain("calls")["version"]
     change = client.backtest("calls", menu)
-    print(
-        f"Version {version} would gain {change['gained']['share']:.1%} of events and lose {change['lost']['share']:.1%}"
-    )
+    gained, lost = change["gained"]["share"], change["lost"]["share"]
+    print(f"Version {version} would gain {gained:.1%} of events and lose {lost:.1%}")
     client.activate("calls", menu)
-    print("Rolled back to", client.rollback("calls")["models"]["m"])
+
+    restored = client.rollback("calls")
+    print(f"Rolled back to {restored['models']['m']}")

@@ -98,7 +98,7 @@ def test_the_physics_job(data, server):
     (auc,), (would_keep,), (kept,), (purity,) = job("physics", data, server)
     assert 0.86 < auc < 0.93
     assert [would_keep, kept] == pytest.approx([500, 500], rel=0.25)
-    assert purity > 50  # One file has no signal, and gets half the budget.
+    assert purity > 70  # Half the stream is signal.
 
 
 def test_the_astronomy_job(data, server):
@@ -111,6 +111,6 @@ def test_the_astronomy_job(data, server):
 
 def test_the_transactions_job(data, server):
     (efficiency, low, high), (version, gained, lost), (restored,) = job("transactions", data, server)
-    assert 0.5 < low < efficiency < high < 0.8
+    assert 0.3 < low < efficiency < high < 0.6
     assert (version, restored) == (2, 1)
     assert 0 < gained + lost < 10

@@ -1,6 +1,6 @@
 """How a delimited text file is laid out."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -31,8 +31,9 @@ class Dialect(BaseModel):
         return given
 
     @classmethod
-    def of(cls, **given: object) -> "Dialect":
+    def of(cls, **given: object) -> Self:
+        """None stands for the default."""
         try:
-            return cls.model_validate(given)
+            return cls.model_validate({name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             raise from_validation("options", error) from None

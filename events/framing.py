@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Array, Integer, address_of, bit, inline, kernel, peek
+from .jit import Array, Integer, address_of, bit, inline, kernel, peek, size_of
+from .simd import count_bits
 from .slots import CODE, DATA, OFFSET, VALID
 
 INCOMPLETE, MALFORMED, END = -2, -1, 0
@@ -19,7 +20,7 @@ SIZE, BODY_AT, ROWS, DECODED, LONGEST, UNUSUAL, ROWS_AT, BODY_SIZE_AT, NODES_AT,
 HEADER_WORDS = 10
 _HUGE = 1 << 56
 
-# Field numbers in Arrow's Message.fbs and Schema.fbs. Numba would compile a callee anew for each plain int.
+# Field numbers in Arrow's Message.fbs and Schema.fbs.
 _VERSION, _KIND, _CONTENT, _BODY_SIZE, _CUSTOM = np.arange(5)
 _LENGTH, _NODES, _BUFFERS, _COMPRESSION = np.arange(4)
 _ENDIANNESS, _VALUES = np.arange(2)
@@ -28,8 +29,7 @@ _ENDIANNESS, _VALUES = np.arange(2)
 @inline
 def _read(dtype: Any, base: int, size: int, at: int) -> Integer:
     """A number from the buffer; 0 outside it, which reads as an absent field."""
-    width = np.iinfo(dtype).bits // 8
-    return np.int64(peek(dtype, base + at, 0)) if 0 < at <= size - width else 0
+    return np.int64(peek(dtype, base + at, 0)) if 0 < at <= size - size_of(dtype) else 0
 
 
 @inline
@@ -89,8 +89,8 @@ def read_header(memory: Array, start: int, stop: int, header: Array) -> Integer:
         return MALFORMED
     for node in range(node_count):
         header[LONGEST] = max(header[LONGEST], peek(np.int64, base + nodes + 4, 2 * node))
-    # Format version 4 named its codec in the message's custom metadata.
     version = _read(np.int16, base, end, _field(base, end, message, _VERSION))
+    # Format version 4 names its codec in the message's custom metadata, where pyarrow accepts nothing else.
     custom = _field(base, end, message, _CUSTOM)
     compressed = _field(base, end, content, _COMPRESSION) != 0 or (version == 3 and custom != 0)
     header[UNUSUAL] = compressed or not 3 <= version <= 4
@@ -149,12 +149,9 @@ def _locate_columns(base: int, header: Array, shape: Array, slots: Array) -> boo
 @inline
 def _count_bits(address: int, count: int) -> int:
     total = 0
-    for index in range(count >> 5):
-        word: Integer = np.int64(peek(np.uint32, address, index))
-        word -= (word >> 1) & 0x55555555
-        word = (word & 0x33333333) + ((word >> 2) & 0x33333333)
-        total += ((((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 255
-    for index in range(count & ~31, count):
+    for index in range(count >> 6):
+        total += count_bits(peek(np.int64, address, index))
+    for index in range(count & ~63, count):
         total += bit(address, index)
     return total
 

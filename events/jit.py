@@ -2,6 +2,7 @@
 
 Kernels allocate nothing: callers pass outputs and scratch space, so Numba's reference counting is off.
 Arrow buffers reach them as addresses, which spares a specialisation for each type and for read-only memory.
+A callee is compiled anew for each plain int or bool that it is given, so counters start from NumPy's.
 """
 
 from collections.abc import Callable
@@ -32,6 +33,11 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a function that only kernels call, into their bodies."""
     return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def apart(function: F) -> F:
+    """Compile a function that only kernels call, and that is too large to force into their bodies."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def spliced(function: F) -> F:
@@ -68,6 +74,19 @@ def poke(_: Any, dtype: Any, address: Any, index: Any, value: Any) -> Any:
         builder.store(args[3], _element(context, builder, item, args[1], args[2]), align=1)
 
     return numba.void(dtype, numba.int64, numba.int64, item), emit
+
+
+@intrinsic
+def size_of(_: Any, dtype: Any) -> Any:
+    size = dtype.instance_type.bitwidth // 8
+    return numba.int64(dtype), lambda context, *_: context.get_constant(numba.int64, size)
+
+
+@intrinsic
+def wrapping(_: Any, x: Any, factor: Any, term: Any) -> Any:
+    """`x * factor + term` modulo 2**64. Numba's own signed arithmetic lets LLVM assume that nothing overflows."""
+    word = numba.int64
+    return word(word, word, word), lambda _, builder, __, args: builder.add(builder.mul(args[0], args[1]), args[2])
 
 
 @intrinsic

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from .arrays import wrap
-from .jit import Array, address_of, inline, kernel, peek, poke
+from .jit import Array, Integer, address_of, inline, kernel, peek, poke, wrapping
 
 _LEAST_BYTES, _MOST_KEYS = 4096, 1024
 _SPACE = rb"[ \t\r\n]*"
@@ -97,10 +97,10 @@ def _byte(text: Array, at: int) -> int:
 
 
 @inline
-def _digits(text: Array, at: int, number: int) -> tuple[int, int]:
+def _digits(text: Array, at: int, number: Integer) -> tuple[int, int]:
     """Where some digits end, and a number with them appended, which wraps around past 19 of them."""
     while 0 <= (_byte(text, at) - 48) <= 9:
-        at, number = at + 1, 10 * number + (_byte(text, at) - 48)
+        at, number = at + 1, wrapping(number, 10, _byte(text, at) - 48)
     return at, number
 
 
@@ -108,7 +108,7 @@ def _digits(text: Array, at: int, number: int) -> tuple[int, int]:
 def _number(text: Array, start: int, address: int) -> tuple[int, int]:
     """Write a number's word. Returns where it ends and its kind, or -1 for anything out of the ordinary."""
     first = start + (_byte(text, start) == 45)
-    point, whole = _digits(text, first, 0)
+    point, whole = _digits(text, first, np.int64(0))
     if point == first or (point > first + 1 and _byte(text, first) == 48):
         return -1, 0
     at, exponent, digits = point, 0, point - first
@@ -120,7 +120,7 @@ def _number(text: Array, start: int, address: int) -> tuple[int, int]:
     if _byte(text, at) | 32 == 101:
         sign = _byte(text, at + 1)
         begin = at + 1 + (sign == 43 or sign == 45)
-        at, power = _digits(text, begin, 0)
+        at, power = _digits(text, begin, np.int64(0))
         if not 0 < at - begin <= 3 or power > 290:
             return -1, 0
         exponent += -power if sign == 45 else power

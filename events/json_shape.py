@@ -5,10 +5,11 @@ import random
 import numpy as np
 
 from .errors import Invalid, Unreadable
-from .jit import Array, kernel
+from .jit import Array, kernel, wrapping
 from .limits import MAX_COLUMNS, MAX_NESTING, Allowance, check_columns, check_nesting
 
 _SEED = random.getrandbits(62)
+_MIX = 0x1E3779B97F4A7C15
 _PATH, _ELEMENTS, _WIDTH = range(3)
 _LIST, _IS_LIST = 1, 2
 
@@ -51,7 +52,7 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
         byte = text[at]
         if quoted:
             quoted, escaped = escaped or byte != ord('"'), not escaped and byte == ord("\\")
-            word = (word ^ byte) * 0x100000001B3
+            word = wrapping(word ^ byte, 0x100000001B3, 0)
             continue
         if depth == 0 and byte != ord("{"):
             if is_array and byte == ord(","):
@@ -61,7 +62,7 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
             continue
         opens, slot = byte == ord("[") or byte == ord("{"), stack[depth, _LIST]
         if byte == ord('"'):
-            quoted, word = True, stack[depth, _PATH] * 0x1E3779B97F4A7C15
+            quoted, word = True, wrapping(stack[depth, _PATH], _MIX, 0)
         elif byte == ord("]") or byte == ord("}"):
             depth -= 1
         elif (byte == ord(",") and stack[depth, _IS_LIST]) or (opens and depth == 0):
@@ -70,7 +71,7 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
         if opens and stack[depth, _IS_LIST]:
             path = stack[depth, _PATH]
         if byte == ord(":") or byte == ord("["):
-            path = (word if byte == ord(":") else path * 0x1E3779B97F4A7C15 + seed) | 2
+            path = (word if byte == ord(":") else wrapping(path, _MIX, seed)) | 2
             entry = (path >> 40) & (len(paths) - 1)
             while paths[entry, _PATH] != path and paths[entry, _PATH] != 0:
                 entry = (entry + 1) & (len(paths) - 1)

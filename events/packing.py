@@ -3,7 +3,7 @@
 import numpy as np
 
 from .framing import BODY_AT, BODY_SIZE_AT, BUFFERS_AT, NODES_AT, ROWS_AT
-from .jit import Array, address_of, bit, inline, kernel, peek, poke, spliced
+from .jit import Array, Integer, address_of, bit, inline, kernel, peek, poke, spliced
 from .slots import DATA, OFFSET, VALID
 
 
@@ -37,14 +37,14 @@ def begin_message(template: Array, out: Array) -> None:
 
 
 @inline
-def add_column(out: Array, header: Array, column: int, rows: int, nulls: int) -> None:
+def add_column(out: Array, header: Array, column: int, rows: int, nulls: Integer) -> None:
     nodes = address_of(out) + header[NODES_AT] + 4
     poke(np.int64, nodes, 2 * column, rows)
     poke(np.int64, nodes, 2 * column + 1, nulls)
 
 
 @inline
-def add_buffer(out: Array, header: Array, buffer: int, size: int, zeroed: bool) -> int:
+def add_buffer(out: Array, header: Array, buffer: Integer, size: int, zeroed: bool | np.bool) -> int:
     """Make room for a buffer after the one before it, and return its address. Its padding is always zeroed."""
     base = address_of(out)
     buffers = base + header[BUFFERS_AT] + 4
@@ -86,12 +86,13 @@ def pack(
         while cuts[batch] < count and rows[cuts[batch]] < ends[batch]:
             cuts[batch] += 1
     for column in range(len(shape)):
-        bits, nullable = shape[column, 0], False
+        bits, nullable = shape[column, 0], np.False_
         for batch in range(len(ends)):
             nullable |= slots[batch, column, VALID] != 0
         valid = add_buffer(out, header, 2 * column, (count + 7) >> 3 if nullable else 0, nullable)
         data = add_buffer(out, header, 2 * column + 1, (count * bits + 7) >> 3, bits == 1)
-        done = nulls = 0
+        done: Integer = np.int64(0)
+        nulls = 0
         for batch in range(len(ends)):
             stop = cuts[batch]
             part, source = rows[done:stop], slots[batch, column, DATA]

@@ -45,7 +45,7 @@ def _measured(source: pa.NativeFile, allowance: Allowance) -> Any:
     source.seek(0)
     data = memoryview(source.read_buffer()).cast("B")
     footer = data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
-    if data[-4:] == b"PAR1" and STRUCT_BYTES * len(footer) > allowance.max_bytes:
+    if bytes(data[-4:]) == b"PAR1" and STRUCT_BYTES * len(footer) > allowance.max_bytes:
         with _well_formed():
             Cursor(footer, 0, allowance).struct()
     file = _open(source, thrift_container_size_limit=min(len(footer) + 1, 1_000_000))

@@ -34,8 +34,8 @@ def check_quotes(texts: Iterable[bytes], heading: Heading) -> None:
                 break
             if not closing.match(text, close):
                 raise refusal(opening, "is closed only inside a cell of a later line; remove it, or close it")
-            parts = text[start:opening], text[opening + 1 : close], text[close + 1 : _end(_REST_OF_LINE, text, close)]
-            if _are_rows(*(part.decode() for part in parts), heading):
+            after = text[close + 1 : _end(_REST_OF_LINE, text, close)]
+            if _are_rows(text[start:opening].decode(), text[opening + 1 : close].decode(), after.decode(), heading):
                 raise refusal(
                     opening,
                     f"would make one cell of the rows up to line {lines + _breaks(text[:close]):,}; remove it, or if "

@@ -7,7 +7,7 @@ offset of the first event in both, and the type code. Whoever holds a slot must 
 import numpy as np
 import pyarrow as pa
 
-from .jit import Array, address_of, bit, call, kernel, peek, spliced
+from .jit import Array, address_of, bit, call, kernel, peek, spliced, wrapping
 
 DATA, VALID, OFFSET, CODE = range(4)
 FLOAT32, FLOAT64, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, BOOL, OPAQUE = range(12)
@@ -81,7 +81,7 @@ def load_floats(slot: Array, rows: Array, start: int, centre: float, residue: fl
         beyond, shift = 0, 1 << 31 if code == INT64 else 0
         for i in range(len(out)):
             value = peek(np.int64, data, first + i)
-            beyond |= value + shift
+            beyond |= wrapping(value, 1, shift)
             out[i] = (np.int32(value) - centre) - residue
         wide = not 0 <= beyond < (1 << 31) + shift
     if wide:

@@ -10,8 +10,9 @@ MAX_LABEL_LENGTH = 256
 
 
 def folded(text: str) -> str:
-    """What the spellings of a value share, however they are padded, cased or composed."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    """What the spellings of a value share, however they are padded, cased or composed. 7.0 is 7, as in Arrow."""
+    text = unicodedata.normalize("NFKC", text).strip().casefold()
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
 def positive_class(whose: str, classes: list[Label], positive: str | None) -> int | None:

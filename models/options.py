@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from ..events.dialect import Dialect
-from ..events.errors import from_validation
 from ..events.hints import Hints
 
 Kind = Literal["logistic", "knn", "auto", "linear", "knn-distance", "pca", "ica", "kmeans", "mixture"]
@@ -74,13 +73,6 @@ class Options(Dialect):
             if self.kind not in kinds and getattr(self, name) != Options.model_fields[name].default:
                 raise ValueError(f"{name} applies only to kind={' or '.join(k for k in kinds if k != 'auto')}")
         return self
-
-    @classmethod
-    def of(cls, **given: Any) -> "Options":
-        try:
-            return cls(**{name: value for name, value in given.items() if value is not None})
-        except ValidationError as error:
-            raise from_validation("training options", error) from None
 
     def hints(self) -> Hints:
         """How to read text to train on."""

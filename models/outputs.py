@@ -102,7 +102,7 @@ def _write(
     shares: Array, scored_by: int, sort: int, values: Array, text: Array, template: Array, header: Array, out: Array
 ) -> int:
     """`values` holds each class's label, or where it starts in `text`."""
-    (count, width), nulls, buffer = shares.shape, 0, 0
+    (count, width), nulls, buffer = shares.shape, np.int64(0), np.int64(0)
     for i in range(count):
         nulls += np.isnan(shares[i, 0])
     begin_message(template, out)

@@ -64,7 +64,7 @@ def text_of(draw, odd):
         draw.sample(sorted(ORDINARY), draw.randint(1, 8)),
         draw.choice([(":", ","), (": ", ", "), (" :\t", "\n,")]),
     )
-    rows = [["null" if draw.random() < 0.03 else ORDINARY[name](draw) for name in names] for _ in range(600)]
+    rows = [["null" if draw.random() < 0.03 else ORDINARY[name](draw) for name in names] for _ in range(80)]
     if odd:
         draw.choice([rows[0], rows[-1], draw.choice(rows)])[draw.randrange(len(names))] = draw.choice(ODD)
     objects = [
@@ -82,9 +82,15 @@ def read(text):
         return str(error)
 
 
+@pytest.mark.parametrize("number", [2**63 - 1, 2**63, 10**19 - 1, 2**64 - 1, -(2**63)])
+def test_an_integer_at_the_edge_of_64_bits_is_exact(number):
+    assert read(b'{"id": %d}' % number * 500)["id"].to_pylist() == [number] * 500
+
+
 @pytest.mark.parametrize("odd", [False, True])
 def test_it_equals_the_general_reader(monkeypatch, odd):
-    texts = [text_of(random.Random(seed), odd) for seed in range(400 if odd else 60)]
+    monkeypatch.setattr(json_flat, "_LEAST_BYTES", 0)
+    texts = [text_of(random.Random(seed), odd) for seed in range(400 if odd else 200)]
     assert odd or all(json_flat.flat_objects(text) is not None for text in texts)
     fast = list(map(read, texts))
     monkeypatch.setattr(json_text, "flat_objects", lambda text: None)

@@ -108,7 +108,7 @@ def test_bad_text_is_refused_with_the_cause(text, form, cause):
         ({"paths": {"p": {"when": "not x"}}}, ["true", "", "false"]),
         ({"paths": {"p": {"when": "is_missing(x)"}}}, ["1", "NA", ""]),
         ({"paths": {"p": {"when": "is_missing(x)"}}}, ["mu", ""]),
-        ({"paths": {"p": {"when": 'fill(x, "mu") == "mu" or x == "e"'}}}, ["mu", "", "tau"]),
+        ({"paths": {"p": {"when": 'fill(x, "mu") == "mu"'}}}, ["mu", "", "12"]),
         ({"paths": {"p": {"when": "x > n"}}}, ["5", "NA", "0"]),
         ({"paths": {"p": {"when": 'time(x) > "2026-01-01T00:00Z"'}}}, ["2026-01-01T00:00:00.000000001Z", "soon"]),
         ({"id": "x", "paths": {"p": {"prescale": 2}}}, ["", "A7", *map(str, range(20))]),
@@ -142,6 +142,12 @@ def test_training_takes_no_feature_from_dates_or_from_ids_with_a_point(tmp_path)
     for file in tmp_path.iterdir():
         left_out = es.train(file, label="y", cv=0).card["left_out"]
         assert left_out == {"event": "named like an id", "day": "holds times", "y": "the label"}
+
+
+def test_a_category_written_with_a_point_is_the_whole_number(tmp_path):
+    (tmp_path / "e.csv").write_text("code,y\n" + "1.0,0\n2.0,1\n" * 5)
+    model = es.train(tmp_path / "e.csv", label="y", categorical="code", cv=0)
+    assert model.score({"code": [1, 2]})["label"].to_pylist() == [0, 1]
 
 
 @pytest.mark.parametrize("block", [1 << 24, 1 << 13])

@@ -25,6 +25,9 @@ def hints_from(uses: Iterable[Use]) -> Hints:
                     isinstance(other, ast.Name | ast.Attribute | ast.Subscript | ast.Call) for other in others
                 ):
                     numbers.add(name)
+            case [ast.Call(func=ast.Name(id="fill"), args=[_, ast.Constant(value=str())])]:
+                gaps.add(name)
+                texts.add(name)
             case [ast.Call(func=ast.Name(id="fill" | "is_missing"))]:
                 gaps.add(name)
             case [ast.Call(func=ast.Name(id="time")) | ast.UnaryOp(op=ast.Not())]:

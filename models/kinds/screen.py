@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array, peek, spliced
+from ...events.jit import Array, peek, spliced, wrapping
 from ...events.simd import LANES, below, load, load_floats_at, lowest_bit, magnitude, multiply_add, splat, store
 from ...events.slots import CODE, DATA, FLOAT32, OFFSET, VALID
 
@@ -78,7 +78,7 @@ def survivors(slots: Array, start: int, count: int, screen: Array, sums: Array, 
         open_ = ~ruled_out
         while open_:
             rows[left] = start + i + lowest_bit(open_)
-            left, open_ = left + 1, open_ & (open_ - 1)
+            left, open_ = left + 1, open_ & wrapping(open_, 1, -1)
     for i in range(whole, count):
         rows[left] = start + i
         left += 1

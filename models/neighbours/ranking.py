@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array, inline, kernel
+from ...events.jit import Array, Integer, apart, inline, wrapping
 from ...events.simd import LANES, below, count_bits, load, lowest_bit, maximum, merge, minimum, shift_in, splat, store
 
 #: Points in a leaf, stored feature by feature.
@@ -20,6 +20,9 @@ AT_MOST = 2
 AT_LEAST = 3
 
 FAR = np.float32(np.inf)
+#: What an exact ranking takes: the id at each place of the leaves, the points, their scale, the events, and room for
+#: the candidates' distances; then where it puts each event's neighbours, and their squared distances.
+Exactly = tuple[Array, Array, Array, Array, Array, Array, Array]
 
 
 def epsilon(features: int) -> float:
@@ -68,14 +71,14 @@ def within(distances: Array, bound: np.float32) -> int:
 
 
 @inline
-def offer(distances: Array, hits: int, first: int, best: Array, found: Array, places: Array, count: int) -> int:
+def offer(distances: Array, hits: int, first: int, best: Array, found: Array, places: Array, count: Integer) -> Integer:
     """Add the points of a leaf that `hits` marks to the candidates, and their distances to the sorted `best`."""
     short = len(best) == LANES  # Then it stays in registers. Else hits are sorted there, and merged a vector at a time.
     while hits:
         lanes, stop = load(best, 0) if short else splat(FAR), count + (LEAF if short else LANES)
         while hits and count < stop:
             lane = lowest_bit(hits)
-            hits &= hits - 1
+            hits &= wrapping(hits, 1, -1)
             found[count], places[count] = distances[lane], first + lane
             count += 1
             # Inserting x into a sorted list turns each element into the median of itself, its predecessor and x.
@@ -101,18 +104,10 @@ def narrow(found: Array, places: Array, count: int, bound: np.float32) -> int:
     return left
 
 
-@kernel
-def _settle(
-    candidates: Array,
-    points: Array,
-    scale: Array,
-    events: Array,
-    event: int,
-    exact: Array,
-    nearest: Array,
-    distances: Array,
-) -> None:
+@apart
+def _settle(candidates: Array, event: int, exactly: Exactly, nearest: Array, distances: Array) -> None:
     """Rank candidates exactly into `nearest`, with their squared `distances`."""
+    _, points, scale, events, exact, _, _ = exactly
     for i in range(len(candidates)):  # Apart from the sorting, so that the cache misses overlap.
         point, distance = points[candidates[i]], 0.0
         for j in range(len(scale)):
@@ -131,22 +126,10 @@ def _settle(
 
 @inline
 def conclude(
-    mode: int,
-    kth: np.float32,
-    slack: float,
-    eps: float,
-    found: Array,
-    places: Array,
-    ids: Array,
-    points: Array,
-    scale: Array,
-    events: Array,
-    event: int,
-    exact: Array,
-    nearest: Array,
-    distances: Array,
+    mode: int, kth: np.float32, slack: float, eps: float, found: Array, places: Array, event: int, exactly: Exactly
 ) -> int:
     """Name the k nearest among candidates that hold them all. Returns how many had to be ranked exactly."""
+    ids, _, _, _, _, nearest, distances = exactly
     out = nearest[event]
     if mode == NEAREST and len(places) == len(out):
         for i in range(len(places)):
@@ -159,7 +142,5 @@ def conclude(
         out[sure] = places[doubtful] = ids[places[i]]
         sure += found[i] < certain
         doubtful += found[i] >= certain
-    _settle(
-        places[:doubtful], points, scale, events, event, exact, out[sure:], distances[event if mode == RANKED else 0]
-    )
+    _settle(places[:doubtful], event, exactly, out[sure:], distances[event if mode == RANKED else 0])
     return doubtful

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array, address_of, aligned, inline, kernel, peek
+from ...events.jit import Array, address_of, aligned, apart, inline, kernel, peek
 from ...events.simd import (
     LANES,
     add,
@@ -229,7 +229,7 @@ def _measure(leaves: Array, leaf: int, width: int, head: int, state: Array, dist
     return 2
 
 
-@kernel
+@apart
 def _sweep(
     leaves: Array, leaf: int, width: int, head: int, active: Array, states: Array, distances: Array, hits: Array
 ) -> tuple[int, int]:
@@ -289,6 +289,7 @@ def _search(
 ) -> int:
     active, hits, width, leaf_count, work = lists[0], lists[1], pairs.shape[1], -(-len(ids) // LEAF), 0
     seeds = min(_SEEDS + k // LANES + min(leaf_count // 256, _SEEDS), leaf_count)
+    exactly = ids, points, scale, events, doubles, nearest, exact
     for start in range(0, len(todo), _TILE):
         tile = todo[start : start + _TILE]
         for t, i in enumerate(tile):
@@ -342,20 +343,5 @@ def _search(
                 radii[i] = true_bound(mode, kth, slack, _EPSILON) / steps
             elif not math.isnan(slack):
                 candidates = places[t][: narrow(found[t], places[t], states[t, _COUNT], bounds[t])]
-                work += len(scale) * conclude(
-                    mode,
-                    kth,
-                    slack,
-                    _EPSILON,
-                    found[t],
-                    candidates,
-                    ids,
-                    points,
-                    scale,
-                    events,
-                    i,
-                    doubles,
-                    nearest,
-                    exact,
-                )
+                work += len(scale) * conclude(mode, kth, slack, _EPSILON, found[t], candidates, i, exactly)
     return work

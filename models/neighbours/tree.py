@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array, aligned, kernel, spliced
+from ...events.jit import Array, Integer, aligned, kernel, spliced
 from ...events.simd import LANES, float_bits, lane_keys, load, maximum, multiply_add, splat, store, subtract, take_least
 from .ranking import (
     AT_LEAST,
@@ -194,12 +194,14 @@ def _search(
     event, found = floats[2 * LEAF + width :][:dims], floats[2 * LEAF + width + dims :]
     # For each node on the way down: its children not yet visited, and its number.
     keys, nodes, places = integers, integers[LANES * _MAX_DEPTH :], integers[(LANES + 1) * _MAX_DEPTH :]
+    exactly = ids, points, scale, events, doubles, nearest, exact
     for i in todo:
         for j in range(dims):
             event[j] = coordinates[j, i]
         for at in range(0, width, LANES):
             store(best, at, splat(FAR))
-        slack, count, depth, child, fresh = slacks[i], 0, -1, 0, True
+        slack, depth, child, fresh = slacks[i], -1, 0, True
+        count: Integer = np.int64(0)
         bound = first_bound(mode, radii[i], slack, eps)
         while True:
             work += 1
@@ -239,23 +241,5 @@ def _search(
             radii[i] = true_bound(mode, best[k - 1], slack, eps)
         else:
             count = narrow(found, places, count, bound)
-            work += (
-                conclude(
-                    mode,
-                    best[k - 1],
-                    slack,
-                    eps,
-                    found,
-                    places[:count],
-                    ids,
-                    points,
-                    scale,
-                    events,
-                    i,
-                    doubles,
-                    nearest,
-                    exact,
-                )
-                // 4
-            )
+            work += conclude(mode, best[k - 1], slack, eps, found, places[:count], i, exactly) // 4
     return work

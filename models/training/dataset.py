@@ -60,6 +60,14 @@ class Dataset:
     def classifying(self) -> bool:
         return self.options.kind in CLASSIFIERS
 
+    @property
+    def outputs(self) -> int:
+        """The shares that a classifier gives for each event: of two classes, only the positive one's."""
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    def groups(self, rows: Array) -> Array | None:
+        return self.keys[rows] if self.options.group and self.keys is not None else None
+
     def random(self, purpose: int) -> np.random.Generator:
         """Not the seed's plain stream, which a simulation may have drawn these very labels from."""
         return np.random.default_rng([0x5EED, self.options.seed, purpose])

@@ -25,7 +25,7 @@ class Figures:
         self._data, self._shares, self._overlap = data, scored.shares, overlap
         self.rows, self._labels = scored.rows, data.labels[scored.rows]
         self.weights = data.weights[scored.rows] * scored.factors
-        self._groups = data.keys[scored.rows] if data.options.group and data.keys is not None else None
+        self._groups = data.groups(scored.rows)
         several = data.classifying and len(data.classes) > 2
         column = data.positive if several else 0
         self.scores = scored.shares.max(1) if column is None else scored.shares[:, column]

@@ -37,8 +37,8 @@ class Fitted:
     converged: bool = True
 
     def empty(self, count: int) -> Array:
-        classes, fields = len(self.prepared.data.classes), len(self.scorer.fields)
-        return np.empty((fields, count)).T if fields else np.empty((count, classes if classes > 2 else 1))
+        fields = len(self.scorer.fields)
+        return np.empty((fields, count)).T if fields else np.empty((count, self.prepared.data.outputs))
 
     def shares(self, rows: Array) -> Array:
         """What the model would give some events of the dataset, through the kernels that will score."""

@@ -9,6 +9,7 @@ from ...events.jit import Array
 from ..basis import KNOTS, Basis, Steps
 from ..completion import completed
 from ..features import Features
+from ..kinds.subspace import MAX_COMPONENTS
 from ..polynomial import MAX_TERMS, terms
 from .dataset import Dataset
 from .recipe import Recipe
@@ -120,4 +121,4 @@ def principal(points: Array, count: int | None) -> Array:
     with np.errstate(all="ignore"):
         pca = PCA(count, svd_solver="covariance_eigh").fit(points)
     enough = int(np.searchsorted(np.nan_to_num(pca.explained_variance_ratio_).cumsum(), 0.9)) + 1
-    return np.ascontiguousarray(pca.components_[: count or max(min(enough, points.shape[1] - 1, 1000), 1)])
+    return np.ascontiguousarray(pca.components_[: count or max(min(enough, points.shape[1] - 1, MAX_COMPONENTS), 1)])

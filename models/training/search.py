@@ -91,7 +91,7 @@ class Search:
     def _winner(self) -> Trial:
         data, best = self._data, min(self.leaders, key=lambda trial: trial.error.value).error
         outside = self._rows if self._leaves_one_out() else np.concatenate([fold.outside for fold in self._folds])
-        groups = data.keys[outside] if data.options.group and data.keys is not None else None
+        groups = data.groups(outside)
         return next(
             trial
             for trial in sorted(self.leaders, key=_cost)
@@ -105,10 +105,9 @@ class Search:
         kinds = ["logistic", "knn"] if options.kind == "auto" else [options.kind]
         plainest = [Recipe.plainest(options, len(data), kind) for kind in kinds]
         yield from (recipe._replace(scale=scale) for recipe in plainest for scale in scales)
-        outputs = len(data.classes) if len(data.classes) > 2 else 1
         for degree in range(2, MAX_DEGREE + 1 if "degree" in self._open and data.numbers else 0):
             own = [trial for trial in self.leaders if trial.recipe.kind == kinds[0]]
-            if not own or (count := terms(data.numbers, degree)) * outputs > _MOST_TERMS:
+            if not own or (count := terms(data.numbers, degree)) * data.outputs > _MOST_TERMS:
                 return
             winner, best = self._winner().recipe, min(own, key=lambda trial: trial.error.value).recipe
             if degree - (winner if winner.kind == best.kind else best).degree > 1 + (count <= _FEW_TERMS):
@@ -219,6 +218,5 @@ def _cost(trial: Trial) -> tuple[bool, int, bool]:
 def _start(data: Dataset, fold: splits.Fold, recipe: Recipe, like: Scorer | None) -> Fitted:
     """A start for rough fits: a fold's events prepared, and another fold's model or one that says nothing."""
     prepared = prepare(data, usable(data, fold.inside), recipe)
-    outputs = len(data.classes) if len(data.classes) > 2 else 1
-    blank = Logistic(prepared.features, np.zeros((outputs, len(prepared.features.names))), np.zeros(outputs))
+    blank = Logistic(prepared.features, np.zeros((data.outputs, len(prepared.features.names))), np.zeros(data.outputs))
     return Fitted(prepared, like or blank, fold.inside)

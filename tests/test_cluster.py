@@ -141,7 +141,7 @@ def test_the_collector_counts_what_was_deleted_sets_junk_aside_and_waits_at_a_ne
 ):
     kept, counts, source = f"{name}.{name}.kept", f"{name}.{name}.counts", f"{name}.source"
     with Server(tmp_path, "--kafka", address) as server:
-        server.client.activate(name, {"paths": {"all": {}}})
+        server.client.activate(name, {"id": "id", "paths": {"all": {}}})
         eventually(lambda: server.client.cluster()["triggers"][name]["uncollected"] == 0)
     tally = {"menu": "m", "paths": [], "flow": 0, "counts": {"99": 1}, "thresholds": {}, "dead_letters": 0}
     junk = [b"\0junk", stream(events(1)), json.dumps(tally).encode()]
@@ -151,11 +151,15 @@ def test_the_collector_counts_what_was_deleted_sets_junk_aside_and_waits_at_a_ne
     deletion.result()
     kafka.create(source, 1)
     kafka.write(source, [stream(events(10))])
-    with Worker(address, name, "--topic", source), Server(tmp_path, "--kafka", address) as server:
+    (menu := tmp_path / "menu.json").write_text('{"paths": {"own": {}}}')
+    with Worker(address, name, "--topic", source, "--menu", menu), Server(tmp_path, "--kafka", address) as server:
         settled(server.client, name, 10)
         own = server.client.cluster()["triggers"][name]
         assert (own["lost"], own["dead_letters"]) == (1, 3)
         assert sorted(letter.value() for letter in kafka.read(f"{name}.{name}.dead")) == sorted(junk)
+        assert server.client.label(name, {"id": [3], "label": [True]})["labelled"] == 1
+        explained = server.http.get(f"/v1/triggers/{name}/explain/1").json()
+        assert all("never active here" in each["note"] for each in (server.client.efficiency(name), explained))
         kafka.write(counts, [b'{"format": 2}'])
         assert "a newer eventsieve" in eventually(lambda: server.client.cluster()["faults"])[0]
 

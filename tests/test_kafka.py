@@ -1,5 +1,6 @@
 """Workers on a real broker, with no service."""
 
+import contextlib
 import itertools
 import json
 import subprocess
@@ -14,7 +15,7 @@ from brokers import Worker
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from eventsieve.service.kafka import topics
 from eventsieve.service.kafka.broker import Broker
-from eventsieve.service.kafka.writing import Outgoing, transact
+from eventsieve.service.kafka.writing import Line, Outgoing
 from naive import blobs, table_of
 from running import cli, eventually, stream
 
@@ -136,7 +137,9 @@ def test_a_transaction_that_has_to_be_aborted_is_repeated_and_counts_once(kafka,
         def __iter__(self):
             return iter([Outgoing(name, b"small"), Outgoing(name, bytes(next(sizes, 10)), partition=1)])
 
-    transact(Broker(kafka.servers).transactional(name, 1000), TooLargeAtFirst(), [], None, tries=3)
+    with contextlib.closing((broker := Broker(kafka.servers)).consumer(name)) as marker:
+        Line(broker, name, name, 1000, marker).commit(TooLargeAtFirst(), 7)
+        assert Line(broker, name, name, 1000, marker).done == 7
     assert sorted(map(len, kafka.read(name))) == [5, 10]
 
 

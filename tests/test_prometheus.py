@@ -111,6 +111,7 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
         'eventsieve_efficiency_ratio{end="high"}': "0.9x30",
         "eventsieve_kafka_up": "1x30",
         "eventsieve_kafka_lag_messages": "40x30",
+        'eventsieve_kafka_workers{ready="true"}': "2x30",
         "eventsieve_kafka_dead_letters_total": "3x30",
         "eventsieve_kafka_lost_messages_total": "0x30",
     }
@@ -127,6 +128,7 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
         "ModelDrifted": {"eventsieve_model_drifted": "1x30"},
         "SignalLost": {'eventsieve_efficiency_ratio{end="high"}': "0.3x30"},
         "KafkaFailing": {"eventsieve_kafka_up": "0x30"},
+        "KafkaNoWorker": {'eventsieve_kafka_workers{ready="true"}': "0x30"},
         "KafkaLagGrowing": {"eventsieve_kafka_lag_messages": "1+5x30"},
         "KafkaMessagesSetAside": {"eventsieve_kafka_dead_letters_total": "0+1x30"},
         "KafkaOutputLost": {"eventsieve_kafka_lost_messages_total": "0x5 9x25"},
@@ -145,7 +147,7 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
                 }
             ],
         }
-        for alert, cause in causes.items()
+        for alert, cause in [*causes.items(), ("KafkaOutputLost", {"eventsieve_kafka_lost_messages_total": "_x5 9x25"})]
     ]
     (tmp_path / "tests.yml").write_text(yaml.safe_dump({"rule_files": [str(rules)], "tests": tests}))
     subprocess.run([program("promtool"), "test", "rules", tmp_path / "tests.yml"], check=True)

@@ -65,6 +65,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} cannot publish menus or collect events. Its log has the cause."}
 
+      - alert: KafkaNoWorker
+        expr: eventsieve_kafka_lag_messages > 0 and ignoring (ready) eventsieve_kafka_workers{ready="true"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Messages for {{ $labels.trigger }} wait, and no worker is ready."}
+
       - alert: KafkaLagGrowing
         expr: deriv(eventsieve_kafka_lag_messages[10m]) > 0 and min_over_time(eventsieve_kafka_lag_messages[10m]) > 0
         for: 10m
@@ -77,6 +83,9 @@ groups:
         annotations: {summary: "Messages for {{ $labels.trigger }} could not be judged, and are in its dead-letter topic."}
 
       - alert: KafkaOutputLost
-        expr: increase(eventsieve_kafka_lost_messages_total[1d]) > 0
+        # A loss is found when the service comes back, perhaps so late that there is no earlier sample to rise from.
+        expr: >-
+          increase(eventsieve_kafka_lost_messages_total[1d]) > 0
+          or (eventsieve_kafka_lost_messages_total > 0 unless last_over_time(eventsieve_kafka_lost_messages_total[1d] offset 1d))
         labels: {severity: critical}
         annotations: {summary: "The broker deleted output of {{ $labels.trigger }} before it was stored."}

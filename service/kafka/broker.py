@@ -5,9 +5,9 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -28,10 +28,18 @@ _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 }
+#: What a broker says of a topic that is new to it, or whose leader is changing.
+_UNSETTLED = {
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+}
 _PRODUCING = {"message.max.bytes": MAX_MESSAGE + (1 << 16), "queue.buffering.max.messages": 0, "retry.backoff.ms": 10}
 
 #: A topic and the number of a partition.
 Place = tuple[str, int]
+T = TypeVar("T")
 
 
 class Broker:
@@ -126,9 +134,20 @@ class Broker:
             kind = Invalid if any(error.code() in _REFUSALS for error in errors) else Unavailable
             raise kind(f"Kafka at {self.servers}: {'; '.join(error.str() for error in errors)}") from None
 
+    def metadata(self) -> Any:
+        """The brokers and all topics, as asking for one by name might create it. A refusal is not waited out."""
+        for seconds in (1, 2):
+            with contextlib.suppress(KafkaException):
+                return self.admin.list_topics(timeout=seconds)
+            self.admin.poll(0)
+            if (complaint := self._complaint) and complaint.code() in _REFUSALS:
+                self._complaint = None
+                raise KafkaException(complaint)
+        return self.admin.list_topics(timeout=PATIENCE - 3)
+
     def partitions(self, topic: str) -> int:
         """How many a topic has; 0 if there is no such topic."""
-        found = self.admin.list_topics(timeout=PATIENCE).topics.get(topic)  # Asking for it by name might create it.
+        found = self.metadata().topics.get(topic)
         return len(found.partitions) if found else 0
 
     @contextlib.contextmanager
@@ -153,8 +172,12 @@ class Broker:
         """
         # The admin client's list_offsets states leader epoch 0, and so fails for good once a leader has changed.
         wanted = [TopicPartition(*place, at) for place in places]
-        with self._lent(None, "read_uncommitted") as consumer:
-            return by_place(consumer.offsets_for_times(wanted, PATIENCE) if wanted else [])
+
+        def ask() -> dict[Place, int]:
+            with self._lent(None, "read_uncommitted") as consumer:
+                return by_place(consumer.offsets_for_times(wanted, PATIENCE))
+
+        return once_settled(ask) if wanted else {}
 
     def committed(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
         """How far a group has got, without waiting for its open transactions. It is negative if it has not begun."""
@@ -188,6 +211,18 @@ def _until(consumer: Any, ends: dict[Place, int]) -> Iterator[Any]:
             yield message
         elif message.offset() >= ends.get(place, 0):
             ends.pop(place, None)
+
+
+def once_settled(ask: Callable[[], T]) -> T:
+    """Ask about a topic until the brokers agree on it."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return ask()
+        except KafkaException as failure:
+            if failure.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def is_end(message: Any) -> bool:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaException, TopicPartition
 
 from ...events.batch import Batch
 from ...events.errors import SieveError
@@ -20,26 +19,24 @@ from ..engine import check_name
 from ..errors import Unavailable
 from ..inputs import dump_hints
 from . import topics
-from .broker import PATIENCE, Broker, by_place
+from .broker import Broker
 from .control import latest
 from .messages import DEALT, INPUT_RATE, Intake, split
-from .writing import Outgoing, transact
+from .writing import Line, Outgoing
 
 _TRANSACTION_BYTES = 1 << 24
 #: With this many events for each partition, dealing by key is about even.
 _BULK = 100
 #: Seconds for which a trigger's facts are trusted.
 _FRESH = 5
-#: Each try waits for the broker as long as any request, so these ride out an absence of two minutes.
-_TRIES = 8
 _UNKNOWN = Intake(columns=dump_hints(Hints()), needs_input_rate=False, timed=False, key=None)
 
 
 class Sender:
     def __init__(self, address: str) -> None:
         self._broker = Broker(address)
-        #: By trigger, a producer that is sound and not in use. Making one takes longer than most sends.
-        self._idle: dict[str, Any] = {}
+        #: By trigger, one that is sound and not in use. Making a producer takes longer than most sends.
+        self._idle: dict[str, Line] = {}
         self._facts: dict[str, tuple[float, topics.Topic, int, Intake]] = {}
         self._turn = itertools.count(random.randrange(1 << 16))
 
@@ -65,35 +62,21 @@ class Sender:
         return self._about(name)[2].model_dump() | {"created": f"{self._broker.servers}/{self._broker.prefix}"}
 
     def send(self, name: str, batches: Iterator[Batch], input_rate: float | None, run: str | None) -> Iterator[int]:
-        """Yields the events that it skips, as an earlier call of the same `run` sent them; then each transaction's.
-
-        A run stores its count in each transaction, as the offset of a consumer group.
-        """
+        """Yields the events that it skips, as an earlier call of the same `run` sent them; then each transaction's."""
         checked_rate(input_rate)
-        (topic, limit, _), group = self._about(name), f"{self._broker.prefix}.send.{name}.{run}"
+        (topic, limit, _), group = self._about(name), f"{self._broker.prefix}.send.{name}.{run or secrets.token_hex(8)}"
         with self._broker.explained(), contextlib.ExitStack() as stack:
-            done, member = 0, None
             if run:
-                producer = self._broker.transactional(group, limit)
                 marker = stack.enter_context(contextlib.closing(self._broker.consumer(group)))
-                (stored,) = by_place(marker.committed([TopicPartition(topic.name, 0)], 4 * PATIENCE)).values()
-                done, member = max(stored, 0), marker.consumer_group_metadata()
+                line = Line(self._broker, group, topic.name, limit, marker)
             else:
-                producer = self._idle.pop(name, None) or self._broker.transactional(
-                    f"{group}.{secrets.token_hex(8)}", limit
-                )
-            yield done
-            for messages, events in self._transactions(name, _after(batches, done), input_rate):
-                done += events
-                try:
-                    transact(producer, messages, [TopicPartition(topic.name, 0, done)] if run else [], member, _TRIES)
-                except BaseException:
-                    with contextlib.suppress(KafkaException):
-                        producer.abort_transaction(2)
-                    raise
+                line = self._idle.pop(name, None) or Line(self._broker, group, topic.name, limit)
+            yield (skipped := line.done if run else 0)
+            for messages, events in self._transactions(name, _after(batches, skipped), input_rate):
+                line.commit(messages, events)
                 yield events
             if not run:
-                self._idle[name] = producer
+                self._idle[name] = line
 
     def _transactions(
         self, name: str, batches: Iterator[Batch], input_rate: float | None

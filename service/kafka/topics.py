@@ -6,7 +6,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 
-from .broker import MAX_MESSAGE, PATIENCE, Broker, Place
+from .broker import MAX_MESSAGE, PATIENCE, Broker, Place, once_settled
 
 KEPT, ERRORS, COUNTS, DEAD, STATE, WORKERS, SAMPLE = "kept", "errors", "counts", "dead", "state", "workers", "sample"
 #: Seconds between calls of `trim`, and for which it leaves a message.
@@ -75,10 +75,11 @@ def trim(broker: Broker, done: dict[Place, int]) -> None:
 
 
 def _setting(broker: Broker, topic: str, name: str) -> str:
-    (answer,) = broker.admin.describe_configs(
-        [ConfigResource(ResourceType.TOPIC, topic)], request_timeout=PATIENCE
-    ).values()
-    return str(answer.result()[name].value)
+    resource = ConfigResource(ResourceType.TOPIC, topic)
+    settings = once_settled(
+        lambda: broker.admin.describe_configs([resource], request_timeout=PATIENCE)[resource].result()
+    )
+    return str(settings[name].value)
 
 
 def _new(name: str, partitions: int, settings: dict[str, str], brokers: int) -> NewTopic:
@@ -91,7 +92,7 @@ def _new(name: str, partitions: int, settings: dict[str, str], brokers: int) -> 
 def _ensure(broker: Broker, shapes: dict[str, tuple[int, dict[str, str]]]) -> list[Topic]:
     deadline, created = time.monotonic() + PATIENCE, False
     while True:
-        cluster = broker.admin.list_topics(timeout=PATIENCE)
+        cluster = broker.metadata()
         known = cluster.topics
         if not (missing := [name for name in shapes if name not in known or not known[name].partitions]):
             return [Topic(name, len(known[name].partitions)) for name in shapes]

@@ -45,7 +45,9 @@ async def one(engine: Engine, name: str, stream: int, seq: int) -> dict[str, Any
     (event,) = await asyncio.to_thread(_shown, page, columns)
     trigger = engine.station(name).trigger
     if not event["error"] and not (trigger and trigger.program.legend.menu == event["menu"]):
-        document = next(entry["document"] for entry in engine.history(name) if entry["menu"] == event["menu"])
+        documents = {entry["menu"]: entry["document"] for entry in engine.history(name)}
+        if not (document := documents.get(event["menu"])):
+            return event | {"note": "a worker kept it under a menu that was never active here"}
         trigger = await engine.build(load_menu(document), from_history=True)
     if trigger is None:
         return event | {"note": "the trigger was deleted"}

@@ -105,7 +105,8 @@ class Index:
             group, members = Group(events[MENU][first].as_py(), tuple(paths[first].as_py())), kinds == kind
             rows["group"][members] = self.groups.setdefault(group, len(self.groups))
             own = {path: weights[starts[:-1][members] + place] for place, path in enumerate(group.paths)}
-            menu = self.menus[group.menu]
+            if not (menu := self.menus.get(group.menu)):  # A worker may have a menu of its own.
+                continue
             rows["blind"][members] = own.get(menu.zero_bias_path() or "", 0)
             if menu.weight or (DEPTH in events.schema.names and events[DEPTH][first].is_valid):
                 rows["incoming"][members] = _incoming(menu, own)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import sqlite3
 import time
 from collections import defaultdict
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 from ..engine import Engine, Station
 from ..jobs import Jobs
+from ..logs import log
 from . import metrics, rates
 from .bands import bands
 from .drift import LIMIT, Drift
@@ -19,8 +19,6 @@ from .truth import Truth
 T = TypeVar("T")
 #: The longest that a period of a trigger's sample lasts, in seconds.
 _PERIOD = 15
-
-_log = logging.getLogger("eventsieve")
 
 
 class Monitor:
@@ -112,13 +110,10 @@ class Monitor:
     async def metrics(self) -> bytes:
         snapshots = {}
         for name, station in list(self._engine.stations.items()):
-            own = (
-                station.ledger.counts.copy(),
-                station.trigger.program if station.trigger else None,
-                _thresholds(station),
-            )
+            counts, program = station.ledger.counts.copy(), station.trigger.program if station.trigger else None
             labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
-            snapshots[name] = metrics.Snapshot(*own, await self._drift(station, None), labelled)
+            drift = await self._drift(station, None)
+            snapshots[name] = metrics.Snapshot(counts, program, _thresholds(station), drift, labelled)
         return await asyncio.to_thread(
             metrics.exposition, snapshots, [*metrics.of_service(self._engine), *metrics.of_cluster(self.cluster())]
         )
@@ -135,4 +130,4 @@ def _logged(work: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        _log.error("cannot %s: %r", work, error)
+        log.error("cannot %s: %r", work, error)

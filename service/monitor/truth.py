@@ -173,6 +173,8 @@ def _figures(
         labelled &= np.array([group.menu == menu for group in groups])[rows["group"]]
     if not (menu and labelled.any()):
         return _nothing(_NO_LABELS + (" in that window or menu" if window or menu else "")), 0
+    if menu not in index.menus:
+        return _nothing(f"a worker kept the labelled events under menu {menu}, which was never active here"), 0
     try:
         signal = _signal(station, own.codes, positive or own.positive)
     except Invalid as error:  # The menu has since lost the model that told.
@@ -185,6 +187,5 @@ def _figures(
     facts = {"menu": menu, "positive": signal, "first": first, "last": last, "basis": estimate.basis}
     absent = None if signal in own.codes else f'no event has the label "{signal}", which is taken to be the signal'
     by_path = {path: estimate.of({path}) for path in paths}
-    return facts | {"note": estimate.note or absent} | estimate.of(set(paths)) | {"paths": by_path}, int(
-        rows["seq"][-1]
-    )
+    figures = facts | {"note": estimate.note or absent} | estimate.of(set(paths)) | {"paths": by_path}
+    return figures, int(rows["seq"][-1])

@@ -5,29 +5,31 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .cells import Block, Cells
 from .errors import Invalid
 from .hints import INEXACT, Hints, rounds
 from .numerals import EMPTY, mend, refuse_stray_text, without_absent, without_thousands
 
 _INTEGERS = [pa.int64(), pa.uint64()]
+_TRIAL = 256
 _CODE = r"^(\+\d{4,}$|[-+]?0[0-9xX])"  # 007 and +4412 are codes.
 
 
-def type_cells(blocks: Callable[[], Iterable[pa.RecordBatch]], hints: Hints, mark: str) -> Iterator[pa.RecordBatch]:
-    """Give types to blocks of strings, going over them as often as it takes to find types that hold for all."""
-    columns: list[_Column] = []
-    unsettled = True
+def type_cells(
+    names: list[str], blocks: Callable[[], Iterable[Block]], hints: Hints, mark: str
+) -> Iterator[pa.RecordBatch]:
+    """Give types to blocks of cells, going over them as often as it takes to find types that hold for all."""
+    columns, unsettled = [_Column(name, hints, mark) for name in names], True
     while unsettled:
         unsettled, count = False, 0
         for block in blocks():
-            columns = columns or [_Column(name, hints, mark) for name in block.schema.names]
             before = [column.kind for column in columns]
-            values = list(map(_Column.convert, columns, block.columns))
+            values = list(map(_Column.convert, columns, block))
             unsettled |= count > 0 and before != [column.kind for column in columns]
             count += 1
     for position, column in enumerate(columns):
         if column.settle() and count == 1:
-            values[position] = column.convert(block.column(position))
+            values[position] = column.convert(block[position])
     # A delimiter at the end of each line makes a column with neither a name nor values.
     kept = [position for position, column in enumerate(columns) if column.name or not pa.types.is_null(column.kind)]
     if sum(not columns[position].name for position in kept) > 1:
@@ -37,7 +39,7 @@ def type_cells(blocks: Callable[[], Iterable[pa.RecordBatch]], hints: Hints, mar
         yield pa.RecordBatch.from_arrays([values[position] for position in kept], schema=schema)
         return
     for block in blocks():
-        yield pa.RecordBatch.from_arrays([columns[i].convert(block.column(i)) for i in kept], schema=schema)
+        yield pa.RecordBatch.from_arrays([columns[i].convert(block[i]) for i in kept], schema=schema)
 
 
 class _Column:
@@ -66,13 +68,13 @@ class _Column:
     def kind(self) -> pa.DataType:
         return self._types[0]
 
-    def convert(self, cells: pa.Array) -> pa.Array:
-        while (values := self._as(self.kind, cells)) is None:
+    def convert(self, cells: Cells) -> pa.Array:
+        while (values := self._tried(cells)) is None:
             if len(self._types) == 1:
-                raise self._refusal(cells)
+                raise self._refusal(cells.texts)
             self._types.pop(0)
         if self._used_either_way and not self._expected and pa.types.is_string(self.kind):
-            refuse_stray_text(self.name, cells)
+            refuse_stray_text(self.name, values)
         self._has_values |= values.null_count < len(values)
         return values
 
@@ -85,6 +87,15 @@ class _Column:
             return False
         self._types = [pa.null() if self._used_either_way else pa.string()]
         return True
+
+    def _tried(self, cells: Cells) -> pa.Array | None:
+        if pa.types.is_null(self.kind) and cells.are_numbers(self._mark):
+            return None
+        if (values := cells.numbers(self.kind, self._mark)) is not None:
+            return values
+        if cells.rows > _TRIAL and self._as(self.kind, cells.texts[:_TRIAL]) is None:  # A cast is slow to fail.
+            return None
+        return self._as(self.kind, cells.texts)
 
     def _as(self, kind: pa.DataType, cells: pa.Array) -> pa.Array | None:
         if pa.types.is_string(kind):

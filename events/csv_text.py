@@ -1,7 +1,8 @@
-"""Reading delimited text: pyarrow splits it into cells, below the heading."""
+"""Reading delimited text: below the heading, it is split into cells, by pyarrow unless it is plain."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import chain
 
 import pyarrow as pa
@@ -10,6 +11,8 @@ import pyarrow.csv
 
 from .arrays import strings
 from .cell_types import type_cells
+from .cells import Block, Cells
+from .csv_plain import plain_block
 from .errors import TooLarge, Unreadable
 from .headings import HEAD_BYTES, Heading, find_heading
 from .hints import Hints
@@ -28,20 +31,20 @@ def read_csv(
     """The events in a file; at least one batch. `delimiter` is the one to expect."""
     _check_utf8(file)
     heading = find_heading(file.read_at(min(HEAD_BYTES, file.size()), 0), delimiter, hints)
-    _check_quotes(file, heading)
-    whole = list(_blocks(file, heading, hints, allowance)) if file.size() <= WHOLE else None
+    split = partial(_split, file, heading, cache(partial(_check_quotes, file, heading)))
+    whole = list(_blocks(split(), heading, hints, allowance)) if file.size() <= WHOLE else None
     if not whole and allowance:
-        for _ in _blocks(file, heading, hints, allowance):  # Only to charge them before any is kept.
+        for _ in _blocks(split(), heading, hints, allowance):  # Only to charge them before any is kept.
             pass
 
-    def blocks() -> Iterable[pa.RecordBatch]:
-        return whole or _blocks(file, heading, hints, None)
+    def blocks() -> Iterable[Block]:
+        return whole or _blocks(split(), heading, hints, None)
 
     mark: str | None = hints.dialect.decimal
     if not mark and heading.delimiter != ",":
         figures = [i for i, name in enumerate(heading.names) if name not in hints.texts and name not in hints.ids]
-        mark = decimal_mark((block.select(figures) for block in blocks()), heading.delimiter)
-    yield from type_cells(blocks, hints, mark or ".")
+        mark = decimal_mark(([block[i] for i in figures] for block in blocks()), heading.delimiter)
+    yield from type_cells(heading.names, blocks, hints, mark or ".")
 
 
 def whole_lines(file: pa.NativeFile, size: int) -> Iterator[bytes]:
@@ -70,25 +73,38 @@ def _check_quotes(file: pa.NativeFile, heading: Heading) -> None:
 
 
 def _blocks(
-    file: pa.NativeFile, heading: Heading, hints: Hints, allowance: Allowance | None
-) -> Iterator[pa.RecordBatch]:
-    """Blocks of strings; at least one."""
-    names, empty = heading.names, True
-    for block in _split(file, heading):
-        if allowance:  # A cell takes four bytes as a string, and eight more as a number.
-            allowance.charge(block.num_rows, block.get_total_buffer_size() + 8 * block.num_rows * len(names))
-        if (block := _without_blank_rows(block)).num_rows:
+    split: Iterable[tuple[Block, int]], heading: Heading, hints: Hints, allowance: Allowance | None
+) -> Iterator[Block]:
+    """At least one."""
+    empty = True
+    for block, size in split:
+        if allowance:  # A cell takes eight more bytes as a number.
+            allowance.charge(block[0].rows, size + 8 * block[0].rows * len(block))
+        if (block := _without_blank_rows(block))[0].rows:
             empty = False
             yield _trimmed(block, heading, hints)
     if empty:
-        yield pa.RecordBatch.from_arrays([strings([])] * len(names), names)
+        yield [Cells(strings([]))] * len(heading.names)
 
 
-def _split(file: pa.NativeFile, heading: Heading) -> Iterator[pa.RecordBatch]:
+def _split(file: pa.NativeFile, heading: Heading, check: Callable[[], None]) -> Iterator[tuple[Block, int]]:
+    """Blocks, and the bytes that each takes as strings. `check` is called before text that is not plain."""
     if len(named := list(filter(None, heading.names))) > len(set(named)):
         layout_of(pa.schema([(name, pa.null()) for name in named]))  # It says which.
+    start, width = heading.start, len(heading.names)
+    step = file.size() - start + 1 if file.size() - start <= WHOLE else WHOLE // 4
+    while heading.delimiter != " " and (plain := plain_block(file, start, step, heading.delimiter, width)):
+        block, size = plain
+        yield block, size + 3 * block[0].rows * width
+        if (start := start + size) == file.size():
+            return
+    check()
+    for texts in _split_any(file, heading._replace(start=start), step):
+        yield list(map(Cells, texts.columns)), texts.get_total_buffer_size()
+
+
+def _split_any(file: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
     size = file.size() - heading.start
-    step = size + 1 if size <= WHOLE else WHOLE // 4
     stream = file.get_stream(heading.start, size)  # A position of its own, since pyarrow reads ahead on a thread.
     if heading.delimiter == " ":
         texts = map(single_spaced, whole_lines(stream, step))
@@ -126,23 +142,25 @@ def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.Re
             raise
 
 
-def _without_blank_rows(block: pa.RecordBatch) -> pa.RecordBatch:
+def _without_blank_rows(block: Block) -> Block:
     """A row of only spaces or dashes is no event. In a lone column, one is written as "" or "-"."""
     blank = None
-    for position in range(block.num_columns):
-        cells = block.column(position)
-        here = pc.ascii_is_space(cells) if block.num_columns == 1 else pc.is_in(pc.ascii_trim(cells, " \t-"), EMPTY)
+    for cells in block:
+        if cells.are_numbers("."):
+            return block
+        texts = cells.texts
+        here = pc.ascii_is_space(texts) if len(block) == 1 else pc.is_in(pc.ascii_trim(texts, " \t-"), EMPTY)
         if not (blank := here if blank is None else pc.and_(blank, here)).true_count:
             return block
-    return block.filter(pc.invert(blank))
+    return [Cells(cells.texts.filter(pc.invert(blank))) for cells in block]
 
 
-def _trimmed(block: pa.RecordBatch, heading: Heading, hints: Hints) -> pa.RecordBatch:
+def _trimmed(block: Block, heading: Heading, hints: Hints) -> Block:
     """Without the padding that follows each delimiter, or that would make a cut miss a text."""
     for position, name in enumerate(heading.names):
         if heading.spaced or name in hints.texts:
-            cells = pc.utf8_trim_whitespace(block.column(position))
+            texts = pc.utf8_trim_whitespace(block[position].texts)
             if heading.spaced:  # pyarrow sees no quote that a space precedes.
-                cells = pc.replace_substring_regex(cells, '^"([^"]*)"$', r"\1")
-            block = block.set_column(position, name, cells)
+                texts = pc.replace_substring_regex(texts, '^"([^"]*)"$', r"\1")
+            block[position] = Cells(texts)
     return block

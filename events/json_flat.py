@@ -8,22 +8,24 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from . import literals
 from .arrays import wrap
-from .jit import Array, Integer, address_of, inline, kernel, peek, poke, wrapping
+from .bytewise import equal_bytes, padded
+from .jit import Array, address_of, kernel, peek, spliced
+from .literals import BOOLEAN, FLOAT, HARD_FLOAT, LENGTH_BITS, NULL, STRING
+from .simd import lowest_bit
 
 _LEAST_BYTES, _MOST_KEYS = 4096, 1024
 _SPACE = rb"[ \t\r\n]*"
 _MEMBER = re.compile(rb'(_[{,]_"([^"\\\0-\x1f]*)"_:_)(?:[-+.\w]+|"[^"\\]*")'.replace(b"_", _SPACE))
 _END = re.compile(_SPACE + b"}")
-#: What a cell holds. The word of the last two is where its text starts, and its length in the low bits.
-_NULL, _INTEGER, _FLOAT, _BOOLEAN, _LONG_FLOAT, _STRING = 0, 1, 2, 4, 8, 16
-_LENGTH_BITS = 20
-_POWERS = np.array([float(10**n) for n in range(23)])
+_LONGEST_STRING = 1 << 20
+_NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 
 
 def flat_objects(text: bytes) -> pa.StructArray | None:
     """The events of objects one after another, or of an array of them; None if they are not flat and alike."""
-    if len(text) < _LEAST_BYTES:
+    if not _LEAST_BYTES <= len(text) < 1 << LENGTH_BITS:
         return None
     text = text.strip(b" \t\r\n")
     is_array = text.startswith(b"[") and text.endswith(b"]")
@@ -46,136 +48,77 @@ def flat_objects(text: bytes) -> pa.StructArray | None:
     bounds = np.cumsum([0, *map(len, between), len(end[0])])
     most = len(text) // (int(bounds[-1]) + len(names)) + 1
     words, kinds = np.empty((len(names), most), np.int64), np.empty((len(names), most), np.uint8)
-    source = np.frombuffer(text, np.uint8)[: len(text) - is_array]
-    count = _read(source, start, is_array, np.frombuffer(b"".join(between) + end[0], np.uint8), bounds, words, kinds)
-    columns = [_column(text, own[:count], kind[:count]) for own, kind in zip(words, kinds, strict=True) if count]
+    source = padded(memoryview(text)[: len(text) - is_array])
+    count = _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds)
+    columns = [_column(source, own[:count], kind[:count]) for own, kind in zip(words, kinds, strict=True) if count]
     return pa.StructArray.from_arrays(columns, names) if count and all(x is not None for x in columns) else None
 
 
-def _column(text: bytes, words: Array, kinds: Array) -> pa.Array | None:
+def _column(text: Array, words: Array, kinds: Array) -> pa.Array | None:
     present = int(np.bitwise_or.reduce(kinds))
-    valid = None if kinds.all() else kinds != _NULL
-    if present == _NULL:
+    valid, present = kinds != NULL if present & NULL else None, present & ~NULL
+    if not present:
         return pa.nulls(len(words))
-    if present == _INTEGER:
-        return wrap(words.copy(), valid)
-    if present == _BOOLEAN:
+    if present == BOOLEAN:
         return wrap(words, valid).cast(pa.bool_())
-    if present == _STRING:
-        return _texts(text, words, kinds == _STRING, valid).cast(pa.string())
-    if present & (_BOOLEAN | _STRING):
+    if present == STRING:
+        return literals.texts(text, words, valid)
+    if present & (BOOLEAN | STRING):
         return None
-    values = (
-        np.where(kinds == _INTEGER, words, words.view(np.float64)) if present & _INTEGER else words.view(float).copy()
-    )
-    if present & _LONG_FLOAT:
-        long = kinds == _LONG_FLOAT
-        values[long] = np.frombuffer(
-            _texts(text, words, long, None).cast(pa.float64()).buffers()[1], float, np.count_nonzero(long)
-        )
-        if not np.isfinite(values).all():
-            return None
-    return wrap(values, valid)
+    words = words.copy()  # Out of the scratch space, which is far larger.
+    return wrap(literals.floats(text, words, kinds, present) if present & (FLOAT | HARD_FLOAT) else words, valid)
 
 
-def _texts(text: bytes, words: Array, chosen: Array, valid: Array | None) -> pa.Array:
-    """Those of the chosen cells; with `valid`, among nulls. They are every other string of one array over the text."""
-    words = words[chosen]
-    starts = words >> _LENGTH_BITS
-    offsets = np.column_stack([starts, starts + (words & ((1 << _LENGTH_BITS) - 1))]).ravel()
-    spans = pa.Array.from_buffers(
-        pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    )
-    return spans.take(
-        wrap(np.arange(0, len(offsets), 2) if valid is None else 2 * np.maximum(chosen.cumsum() - 1, 0), valid)
-    )
+@spliced
+def _string(text: Array, start: int) -> tuple[int, int, int]:
+    """Like `literals.number`, for a string without escapes."""
+    base, stop = address_of(text), start
+    while stop < len(text) and not equal_bytes(base + stop, ord('"')):
+        stop += 64
+    if stop >= min(len(text), start + _LONGEST_STRING):
+        return -1, 0, 0
+    stop, odd = stop + lowest_bit(equal_bytes(base + stop, ord('"'))), False
+    for at in range(start, stop):
+        odd |= (peek(np.uint8, base, at) < ord(" ")) | (peek(np.uint8, base, at) == ord("\\"))
+    return -1 if odd else stop + 1, STRING, start << LENGTH_BITS | (stop - start)
 
 
-@inline
-def _byte(text: Array, at: int) -> int:
-    return int(text[np.uint64(at)]) if at < len(text) else 0
-
-
-@inline
-def _digits(text: Array, at: int, number: Integer) -> tuple[int, int]:
-    """Where some digits end, and a number with them appended, which wraps around past 19 of them."""
-    while 0 <= (_byte(text, at) - 48) <= 9:
-        at, number = at + 1, wrapping(number, 10, _byte(text, at) - 48)
-    return at, number
-
-
-@inline
-def _number(text: Array, start: int, address: int) -> tuple[int, int]:
-    """Write a number's word. Returns where it ends and its kind, or -1 for anything out of the ordinary."""
-    first = start + (_byte(text, start) == 45)
-    point, whole = _digits(text, first, np.int64(0))
-    if point == first or (point > first + 1 and _byte(text, first) == 48):
-        return -1, 0
-    at, exponent, digits = point, 0, point - first
-    if _byte(text, at) == 46:
-        at, whole = _digits(text, at + 1, whole)
-        exponent, digits = point + 1 - at, digits + at - point - 1
-        if at == point + 1:
-            return -1, 0
-    if _byte(text, at) | 32 == 101:
-        sign = _byte(text, at + 1)
-        begin = at + 1 + (sign == 43 or sign == 45)
-        at, power = _digits(text, begin, np.int64(0))
-        if not 0 < at - begin <= 3 or power > 290:
-            return -1, 0
-        exponent += -power if sign == 45 else power
-    if at == point:
-        poke(np.int64, address, 0, -whole if first > start else whole)
-        return -1 if digits > 19 or whole < 0 or (whole == 0 and first > start) else at, _INTEGER
-    # Below 2**53 and 10**23 both factors are exact, so their product or quotient is rounded correctly (Clinger).
-    if digits > 18 or whole >= 1 << 53 or abs(exponent) > 22:
-        poke(np.int64, address, 0, start << _LENGTH_BITS | (at - start))
-        return -1 if digits > 99 else at, _LONG_FLOAT
-    size = whole * _POWERS[exponent] if exponent > 0 else whole / _POWERS[np.uint64(-exponent)]
-    poke(np.float64, address, 0, -size if first > start else size)
-    return at, _FLOAT
+@spliced
+def _keyword(base: int, at: int) -> tuple[int, int, int]:
+    letters = peek(np.int64, base + at, 0)
+    if letters & 0xFFFFFFFF == _NULL:
+        return at + 4, NULL, 0
+    if letters & 0xFFFFFFFF == _TRUE:
+        return at + 4, BOOLEAN, 1
+    return at + 5 if letters & 0xFFFFFFFFFF == _FALSE else -1, BOOLEAN, 0
 
 
 @kernel
 def _read(text: Array, at: int, is_array: bool, between: Array, bounds: Array, words: Array, kinds: Array) -> int:
-    """Returns the number of objects, or 0 if one is unlike the first."""
+    """Returns the number of objects, or 0 if one is unlike the first. Both texts are padded."""
+    base = address_of(text)
     for row in range(words.shape[1]):
         for key in range(len(words) + 1):
-            place, stop = bounds[key], bounds[key + 1]
-            if at + stop - place > len(text):
-                return 0
-            differences = 0
-            while place + 4 <= stop:
-                differences |= peek(np.int32, address_of(text) + at, 0) ^ peek(np.int32, address_of(between) + place, 0)
-                at, place = at + 4, place + 4
-            while place < stop:
-                differences |= text[np.uint64(at)] ^ between[np.uint64(place)]
-                at, place = at + 1, place + 1
-            if differences:
-                return 0
+            expected, left = address_of(between) + bounds[key], bounds[key + 1] - bounds[key]
+            while left > 0:  # No zero is expected, so this stops in the padding.
+                taken = min(left, 8)
+                if (peek(np.int64, base + at, 0) ^ peek(np.int64, expected, 0)) << (64 - 8 * taken):
+                    return 0
+                at, expected, left = at + taken, expected + 8, left - 8
             if key == len(words):
                 break
-            start, lead, kind = at, _byte(text, at), _STRING
-            if lead == 34:
-                at += 1
-                while _byte(text, at) >= 32 and _byte(text, at) != 34 and _byte(text, at) != 92:
-                    at += 1
-                words[key, row] = (start + 1) << _LENGTH_BITS | (at - start - 1)
-                at = at + 1 if _byte(text, at) == 34 and at - start < 1 << _LENGTH_BITS else -1
-            elif lead > 57:
-                word = 0
-                while _byte(text, at) >= 97 and _byte(text, at) <= 122 and at < start + 5:
-                    word, at = word << 8 | _byte(text, at), at + 1
-                kind, words[key, row] = _NULL if word == 0x6E756C6C else _BOOLEAN, word == 0x74727565
-                at = at if word in (0x6E756C6C, 0x74727565, 0x66616C7365) else -1  # null, true, false
+            if peek(np.uint8, base, at) == ord('"'):
+                at, kind, word = _string(text, at + 1)
+            elif peek(np.uint8, base, at) > ord("9"):
+                at, kind, word = _keyword(base, at)
             else:
-                at, kind = _number(text, at, address_of(words) + 8 * (key * words.shape[1] + row))
+                at, kind, word = literals.number(base, at, ord("."))
             if at < 0:
                 return 0
-            kinds[key, row] = kind
+            words[key, row], kinds[key, row] = word, kind
         commas = 0
-        while _byte(text, at) in (32, 10, 13, 9, 44):
-            commas, at = commas + (_byte(text, at) == 44), at + 1
+        while peek(np.uint8, base, at) in (32, 10, 13, 9, 44):
+            commas, at = commas + (peek(np.uint8, base, at) == ord(",")), at + 1
         if commas != (is_array and at < len(text)):
             return 0
         if at == len(text):

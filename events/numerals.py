@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .arrays import strings
+from .cells import Block
 from .errors import Invalid
 
 #: What stands for a missing number.
@@ -31,14 +32,15 @@ def single_spaced(lines: bytes) -> bytes:
     return _EDGES.sub(b"", _GAPS.sub(lambda gap: gap[1] or b" ", lines))
 
 
-def decimal_mark(blocks: Iterable[pa.RecordBatch], delimiter: str) -> str:
+def decimal_mark(blocks: Iterable[Block], delimiter: str) -> str:
     """The mark of the cells that can only be fractions. 1,234 may be a thousand, and so may 1.234 among semicolons."""
     doubt = None
     for block in blocks:
-        cells = pa.chunked_array(block.columns, pa.string())
+        cells = pa.chunked_array([each.texts for each in block if not each.are_numbers(".", whole=True)], pa.string())
         sure = {}
         for mark in ".,":
-            fractions = cells.filter(pc.match_substring_regex(cells, _FRACTION.format(mark)))
+            marked = cells.filter(pc.match_substring(cells, mark))
+            fractions = marked.filter(pc.match_substring_regex(marked, _FRACTION.format(mark)))
             sure[mark] = len(fractions) - (pc.sum(pc.match_substring_regex(fractions, _THOUSANDS)).as_py() or 0)
             if len(fractions) and (mark == "," or delimiter == ";"):
                 doubt = doubt or fractions[0].as_py().strip()

@@ -69,3 +69,4 @@ def _call_every_kernel() -> None:
     Trigger({"paths": {"nested": nested}}).run(lists)
     as_objects(b"{}", None)
     flat_objects(b'{"x": 1}' * 1000)
+    list(decode(np.frombuffer(b"x,name\n1,a", np.uint8), Format.CSV, Hints(), Allowance(1 << 20, 4)))

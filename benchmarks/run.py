@@ -9,6 +9,7 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_
 
 import cliffs
 import consuming
+import files
 import in_process
 import kinds
 import menus
@@ -24,6 +25,7 @@ SECTIONS = {
     "process": in_process.benchmark,
     "knn": nearest.benchmark,
     "menus": menus.benchmark,
+    "files": files.benchmark,
     "kinds": kinds.benchmark,
     "training": training.benchmark,
     "watched": watched.benchmark,

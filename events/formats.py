@@ -16,6 +16,7 @@ from .errors import Unreadable
 from .headings import plain_heading
 from .hints import Hints
 from .jit import Array, aligned
+from .json_single import single_object
 from .json_text import read_json
 from .limits import Allowance
 from .parquet import read_parquet
@@ -83,9 +84,12 @@ def decode(memory: Array, form: Format, hints: Hints, allowance: Allowance) -> I
     elif form in DELIMITERS:
         with ipc.reading("the CSV"):
             yield from map(Batch.of, read_csv(pa.BufferReader(memory.data), DELIMITERS[form], hints, allowance))
+    elif event := single_object(text := memory.tobytes(), hints):
+        allowance.charge(1, len(text))
+        yield event
     else:
         with ipc.reading("the JSON"):
-            yield Batch.of(read_json(memory.tobytes(), hints, allowance))
+            yield Batch.of(read_json(text, hints, allowance))
 
 
 def is_quick(memory: Array, form: Format, hints: Hints) -> bool:

@@ -22,7 +22,7 @@ INEXACT = 2**53
 _UNSTATED = Dialect()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Hints:
     """What the user of some text knows about its columns."""
 

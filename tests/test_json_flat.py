@@ -1,4 +1,4 @@
-"""The fast reader of flat JSON gives what pyarrow's does, or leaves the text to it."""
+"""The fast readers of flat JSON give what pyarrow's does, or leave the text to it."""
 
 import json
 import random
@@ -9,6 +9,7 @@ import pytest
 from eventsieve.events import json_flat, json_text
 from eventsieve.events.hints import Hints
 from eventsieve.events.ipc import reading
+from eventsieve.events.json_single import single_object
 
 import eventsieve as es
 
@@ -96,3 +97,18 @@ def test_it_equals_the_general_reader(monkeypatch, odd):
     monkeypatch.setattr(json_text, "flat_objects", lambda text: None)
     for found, expected in zip(fast, map(read, texts), strict=True):
         assert found == expected if str in (type(found), type(expected)) else naive.same(found, expected)
+
+
+@pytest.mark.parametrize("declared", [{}, {"count": pa.int64(), "short": pa.float64()}])
+def test_a_single_object_is_read_as_the_general_reader_would(declared):
+    hints, taken = Hints(needed=frozenset(["count", "NÄME"]), declared=declared), 0
+    for draw in map(random.Random, range(600)):
+        members = [[name, ORDINARY[name](draw)] for name in draw.sample(sorted(ORDINARY), draw.randint(1, 8))]
+        if draw.random() < 0.5:
+            draw.choice(members)[1] = draw.choice([*ODD, '"\\ud800"', '"\\u00e9"', '1, "id": 2', "-Infinity", "null"])
+        text = ("{" + ", ".join(f'"{name}": {cell}' for name, cell in members) + "}\n").encode()
+        if event := single_object(text, hints):
+            event.arrow.validate(full=True)
+            assert event.arrow.equals(json_text.read_json(text, hints), check_metadata=True), text
+            taken += 1
+    assert taken > (50 if declared else 300)

@@ -30,8 +30,11 @@ def read_csv(
 ) -> Iterator[pa.RecordBatch]:
     """The events in a file; at least one batch. `delimiter` is the one to expect."""
     _check_utf8(file)
-    heading = find_heading(file.read_at(min(HEAD_BYTES, file.size()), 0), delimiter, hints)
-    split = partial(_split, file, heading, cache(partial(_check_quotes, file, heading)))
+    heading = find_heading(head := file.read_at(min(HEAD_BYTES, file.size()), 0), delimiter, hints)
+    check = cache(partial(_check_quotes, file, heading))
+    if any(line.count(b'"') % 2 for line in head[: heading.start].splitlines()):
+        check()
+    split = partial(_split, file, heading, check)
     whole = list(_blocks(split(), heading, hints, allowance)) if file.size() <= WHOLE else None
     if not whole and allowance:
         for _ in _blocks(split(), heading, hints, allowance):  # Only to charge them before any is kept.

@@ -5,6 +5,7 @@ import gzip
 import http.client
 import json
 import socket
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -378,3 +379,12 @@ def test_the_openapi_document_is_valid_and_true(server, name):
         for part, value in parts + ([(operation["requestBody"], body)] if body else []):
             schema = part["content"]["application/json"]["schema"] | {"components": document["components"]}
             Draft202012Validator(schema).validate(value)
+
+
+def test_an_offer_of_http_2_is_declined_and_the_body_still_read(server, name, program, tmp_path):
+    """Java's HttpClient makes that offer by default."""
+    (tmp_path / "events").write_bytes(stream(events(20_000)))
+    curl, url = [program("curl"), "--http2", "-sS", "--fail-with-body"], f"{server.url}/v1/triggers/{name}"
+    subprocess.check_output([*curl, "-X", "PUT", "--data-binary", json.dumps(HIGH), url])
+    answer = subprocess.check_output([*curl, "--data-binary", f"@{tmp_path}/events", f"{url}/events"])
+    assert json.loads(answer)["seen"] == 20_000

@@ -1,14 +1,18 @@
 """What a 2xx promised is there after a restart, a crash or a full disk."""
 
+import asyncio
 import contextlib
 import resource
 import sqlite3
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+from eventsieve.service.store import writer
+from eventsieve.service.store.database import Database
 from naive import blobs, table_of
 from running import Server, cli, head, stream
 
@@ -125,3 +129,32 @@ def test_a_folder_from_a_newer_release_is_refused_untouched(tmp_path):
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert "format 99" in cli("serve", "--port", 0, "--data", tmp_path, status=1).stderr
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_readers_that_overlap_do_not_make_the_log_grow_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "LOG_BYTES", 1 << 20)
+    blob, done = memoryview(bytes(1 << 18)), threading.Event()
+
+    def read(database):
+        with contextlib.ExitStack() as older:
+            while not done.is_set():
+                with contextlib.ExitStack() as newer:
+                    newer.enter_context(database.reading()).execute("SELECT count(*) FROM layouts").fetchall()
+                    older.close()
+                    older.push(newer.pop_all())
+                time.sleep(0.01)
+
+    async def write(database):
+        with contextlib.closing(writer.Writer(database.connection)) as writing:
+            for _ in range(200):
+                await writing.write(("INSERT INTO layouts VALUES (randomblob(16), ?, NULL)", [blob]))
+                sizes.append((tmp_path / "eventsieve.db-wal").stat().st_size)
+
+    with contextlib.closing(Database(tmp_path)) as database, ThreadPoolExecutor() as pool:
+        reader, sizes = pool.submit(read, database), []
+        try:
+            asyncio.run(write(database))
+        finally:
+            done.set()
+        reader.result()
+    assert max(sizes) < 100 * len(blob)

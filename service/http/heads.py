@@ -11,6 +11,7 @@ from .body import Headers
 
 #: The headers that differ in every request. The rest of a client's heads is the same, and is parsed once.
 _OWN = re.compile(rb"\r\n(idempotency-key|x-request-id): *([!-~]+)(?=\r\n)", re.IGNORECASE)
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r\n]*", re.IGNORECASE)
 _REMEMBERED = 1024
 
 
@@ -33,13 +34,18 @@ def hot_head(text: bytes) -> Head | None:
     if (shared := b"".join(parts[::3])) not in _heads:
         if len(_heads) >= _REMEMBERED:
             _heads.clear()
-        _heads[shared] = _parsed(shared)
+        _heads[shared] = _parsed(without_upgrade(shared))
     if (head := _heads[shared]) is None:
         return None
     headers = head.headers.copy()
     for at in range(1, len(parts), 3):
         headers[parts[at].lower()] = parts[at + 1]
     return Head(*head[:4], headers)
+
+
+def without_upgrade(text: bytes) -> bytes:
+    """Declines an offer of another protocol, such as Java's client makes. The parser would take the body for that."""
+    return _UPGRADE.sub(b"", text)
 
 
 class _Reader:

@@ -21,7 +21,7 @@ from . import calls, hot
 from .access import ADMIN, INGEST
 from .app import App
 from .body import BROKEN_OFF, Body
-from .heads import Head, hot_head
+from .heads import Head, hot_head, without_upgrade
 
 _OK = {form: b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\ncontent-length: %%d\r\n" % form.value.encode() for form in Format}
 _REPLAYED = hot.REPLAYED.encode() + b": true\r\n"
@@ -163,8 +163,10 @@ class Connection(asyncio.BufferedProtocol):
             return http.flow.pause_reading()
         free = http.between and (http.cycle is None or http.cycle.response_complete) and not http.flow.write_paused
         start = data.find(b"\r\n\r\n", 0, min(size, _HOT_HEAD)) + 4 if free else 0
-        if start < 4 or (head := hot_head(view[:start].tobytes())) is None:
+        if start < 4:
             return self._pass_on(view[:size])
+        if (head := hot_head(text := view[:start].tobytes())) is None:
+            return self._pass_on(memoryview(without_upgrade(text) + view[start:size]))
         if http.timeout_keep_alive_task:
             http._unset_keepalive_if_required()
         end = start + head.length

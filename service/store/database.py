@@ -11,6 +11,9 @@ from ..errors import Conflict
 
 FORMAT = 1
 DATABASE, ARCHIVE = "eventsieve.db", "archive"
+#: The size that the write-ahead log is held to.
+LOG_BYTES = 1 << 26
+PAGE_BYTES, BUSY_SECONDS = 1 << 14, 5
 #: A write that changes nothing. It takes the place in the log of a commit that failed, which recovery could still find.
 REWRITE = f"PRAGMA user_version = {FORMAT}", ()
 
@@ -58,12 +61,12 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _PRAGMAS = (
-    "page_size = 16384",
+    f"page_size = {PAGE_BYTES}",
     "journal_mode = WAL",
     "synchronous = FULL",
     "fullfsync = ON",  # On macOS a plain sync leaves the data in the drive's cache.
     "secure_delete = OFF",  # Some builds would write zeros over every chunk that is archived.
-    f"journal_size_limit = {1 << 26}",
+    f"journal_size_limit = {LOG_BYTES}",
 )
 
 
@@ -124,7 +127,7 @@ class Database:
             raise Conflict(f"cannot open {self._path}: {error}") from None
 
     def connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA temp_store = MEMORY")  # The data folder may be the only place that can be written.
         return connection
 

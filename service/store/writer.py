@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from ...events.errors import TooLarge
 from ..errors import DiskFull, Unavailable
 from ..logs import log
-from .database import REWRITE
+from .database import BUSY_SECONDS, LOG_BYTES, PAGE_BYTES, REWRITE
 
 Blob = TypeVar("Blob", bytes, memoryview)
 Statement = tuple[str, Sequence[Any]]
@@ -24,7 +24,8 @@ Done = Callable[[Unavailable | None], None]
 
 # SQLite would move its log into the database inside a commit, and so before the answer. The writer does it after,
 # and often enough that the next commit never waits long.
-_CHECKPOINT_BYTES, _PAGES_A_COMMIT = 1 << 20, 3 << 14
+_CHECKPOINT_BYTES, _PAGES_A_COMMIT = 1 << 20, 3 * PAGE_BYTES
+_READER_MS = 500
 _ROWS_A_STATEMENT = 16
 #: SQLite allows a row a gigabyte.
 _MAX_BLOB = 900_000_000
@@ -52,6 +53,8 @@ class Writer:
         self._connection, self._loop = connection, asyncio.get_running_loop()
         self._queue: queue.SimpleQueue[list[Statement] | None] = queue.SimpleQueue()
         self._owed: deque[Done] = deque()
+        #: The size of the log when it last waited for readers.
+        self._waited_at = 0
         #: Set, for good, if the thread dies.
         self.fault: Unavailable | None = None
         self._thread = threading.Thread(target=self._run, name="eventsieve-writer", daemon=True)
@@ -99,7 +102,23 @@ class Writer:
             if logged >= _CHECKPOINT_BYTES:
                 logged = 0
                 with contextlib.suppress(sqlite3.Error):  # The log still has everything, and the next commit will tell.
-                    self._connection.execute("PRAGMA wal_checkpoint")
+                    self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """SQLite starts its log afresh only at a moment when nobody reads it, so readers that overlap are waited for.
+
+        One that takes long, as a backup does, holds up a commit only once for each `LOG_BYTES`.
+        """
+        execute = self._connection.execute
+        size = execute("PRAGMA wal_checkpoint").fetchone()[1] * PAGE_BYTES
+        self._waited_at = min(self._waited_at, size)
+        if size >= self._waited_at + LOG_BYTES:
+            self._waited_at = size
+            execute(f"PRAGMA busy_timeout = {_READER_MS}")
+            try:
+                execute("PRAGMA wal_checkpoint(RESTART)")
+            finally:
+                execute(f"PRAGMA busy_timeout = {1000 * BUSY_SECONDS}")
 
     def _transact(self, statements: list[Statement]) -> Unavailable | None:
         execute = self._connection.execute

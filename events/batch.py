@@ -1,5 +1,6 @@
 """Batches of events, held in whichever form is cheapest: a record batch, or columns used where they lie."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -105,6 +106,17 @@ def packed(layout: Layout, slots: Array, ends: Array, rows: Array) -> Batch:
     return Batch(layout, len(rows), message=out[:size])
 
 
+def concatenated(batches: list[Batch]) -> Batch:
+    """Batches of one layout, none of them empty, as one."""
+    layout = batches[0].layout
+    if len(batches) == 1:
+        return batches[0]
+    if not layout.flat:
+        return Batch.of(pa.concat_batches([batch.arrow for batch in batches]), layout)
+    ends = np.array(list(itertools.accumulate([batch.rows for batch in batches])))
+    return packed(layout, np.array([batch.slots for batch in batches]), ends, np.arange(ends[-1]))
+
+
 def joined(batches: Iterable[pa.RecordBatch], small_rows: int = SMALL_ROWS) -> Iterator[pa.RecordBatch]:
     """The same rows in the same order, with each run of small batches of one schema joined."""
     run: list[pa.RecordBatch] = []
@@ -112,17 +124,17 @@ def joined(batches: Iterable[pa.RecordBatch], small_rows: int = SMALL_ROWS) -> I
     for batch in batches:
         small = batch.num_rows < small_rows
         if run and not (small and rows < 32 * small_rows and size < 1 << 24 and batch.schema == run[0].schema):
-            yield from _concatenated(run)
+            yield from _joined_run(run)
             run, rows, size = [], 0, 0
         if small:
             run.append(batch)
             rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
         else:
             yield batch
-    yield from _concatenated(run)
+    yield from _joined_run(run)
 
 
-def _concatenated(run: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+def _joined_run(run: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
     try:
         return [pa.concat_batches(run)] if len(run) > 1 else run
     except pa.ArrowException:  # Dictionaries that cannot be unified, say. Joining only saves time.

@@ -56,7 +56,7 @@ class _PlainCells(Cells):
         return self._last[1:]
 
     @cached_property
-    def texts(self) -> pa.Array:  # type: ignore[override]
+    def texts(self) -> pa.Array:
         return literals.texts(self._text, self._read("\0")[0])
 
     def are_numbers(self, mark: str, whole: bool = False) -> bool:

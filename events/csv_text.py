@@ -3,17 +3,16 @@
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from .arrays import strings
 from .cell_types import type_cells
 from .cells import Block, Cells
+from .csv_any import any_blocks, whole_lines
 from .csv_plain import plain_block
-from .errors import TooLarge, Unreadable
+from .errors import Unreadable
 from .headings import HEAD_BYTES, Heading, find_heading
 from .hints import Hints
 from .layout import layout_of
@@ -48,17 +47,6 @@ def read_csv(
         figures = [i for i, name in enumerate(heading.names) if name not in hints.texts and name not in hints.ids]
         mark = decimal_mark(([block[i] for i in figures] for block in blocks()), heading.delimiter)
     yield from type_cells(heading.names, blocks, hints, mark or ".")
-
-
-def whole_lines(file: pa.NativeFile, size: int) -> Iterator[bytes]:
-    rest = b""
-    while block := file.read(size):
-        text = rest + block
-        end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r") + 1)
-        if len(rest := text[end:]) > WHOLE:
-            raise TooLarge(f"a line is longer than {WHOLE:,} bytes")
-        yield text[:end]
-    yield rest
 
 
 def _check_utf8(file: pa.NativeFile) -> None:
@@ -102,47 +90,8 @@ def _split(file: pa.NativeFile, heading: Heading, check: Callable[[], None]) -> 
         if (start := start + size) == file.size():
             return
     check()
-    for texts in _split_any(file, heading._replace(start=start), step):
+    for texts in any_blocks(file, heading._replace(start=start), step):
         yield list(map(Cells, texts.columns)), texts.get_total_buffer_size()
-
-
-def _split_any(file: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
-    size = file.size() - heading.start
-    stream = file.get_stream(heading.start, size)  # A position of its own, since pyarrow reads ahead on a thread.
-    if heading.delimiter == " ":
-        texts = map(single_spaced, whole_lines(stream, step))
-        blocks = chain.from_iterable(_cells(pa.BufferReader(text), heading, len(text) + 1) for text in texts)
-    else:
-        blocks = chain(_cells(stream, heading, step))
-    for count, block in enumerate(blocks, 1):
-        file.seek(heading.start + min(count * step, size))  # For whoever shows progress.
-        yield block
-
-
-def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
-    odd = []
-
-    def judge(row: pa.csv.InvalidRow) -> str:
-        if not row.text.strip(heading.delimiter + ' \t"'):
-            return "skip"
-        odd.append(row)
-        return "error"
-
-    try:
-        yield from pa.csv.open_csv(
-            source,
-            pa.csv.ReadOptions(column_names=heading.names, block_size=step, use_threads=False),
-            pa.csv.ParseOptions(delimiter=heading.delimiter, newlines_in_values=True, invalid_row_handler=judge),
-            pa.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
-        )
-    except pa.ArrowInvalid as error:
-        if odd:
-            raise Unreadable(
-                f"the table has {len(heading.names):,} columns, but the row {odd[0].text!r:.60} has "
-                f"{odd[0].actual_columns:,}; mend it, or give the right `delimiter`"
-            ) from None
-        if "Empty CSV" not in str(error):
-            raise
 
 
 def _without_blank_rows(block: Block) -> Block:

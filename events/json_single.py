@@ -34,7 +34,7 @@ def single_object(text: bytes, hints: Hints) -> Batch | None:
     try:
         names, values = zip(*_DECODER.decode(text.decode()), strict=True)
         writer = _writer(hints, names, tuple(map(type, values)), 8 << (len(text) >> 3).bit_length())
-        return writer and writer.write(list(values))
+        return writer.write(list(values)) if writer else None
     except (ValueError, OverflowError, struct.error):
         return None
 

@@ -51,13 +51,13 @@ def _nearest(whole: Integer, power: int) -> int:
     shift = 10 + np.int64(high >> np.uint64(63))
     beyond_half = (np.int64(high) & ((1 << shift) - 1)) - (1 << (shift - 1))
     bits = ((1075 + shift + _EXPONENTS[place] - zeros) << 52) + np.int64(high >> np.uint64(shift)) + (beyond_half > 0)
-    return 0 if zeros == 64 else -1 if np.uint64(beyond_half + 1) < np.uint64(2) else bits  # type: ignore[return-value]
+    return 0 if zeros == 64 else -1 if np.uint64(beyond_half + 1) < np.uint64(2) else bits
 
 
 @inline
 def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
     """The end, kind and word of the number at `start` of a padded text. The end is -1 unless JSON would write it so."""
-    negative = np.int64(peek(np.uint8, base, start) == ord("-"))
+    negative: Integer = np.int64(peek(np.uint8, base, start) == ord("-"))
     first = base + start + negative
     others = non_digits(first)
     size = point = lowest_bit(others)
@@ -77,17 +77,17 @@ def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
         count = lowest_bit(others >> size)
         if not 0 < count <= 3:
             return -1, 0, 0
-        stated = np.int64(_appended(np.uint64(0), first + size, count))
+        stated: Integer = np.int64(_appended(np.uint64(0), first + size, count))
         size, power = size + count, power - stated if sign == ord("-") else power + stated
     end = start + negative + size if size < 32 and power < 270 else -1
     if size == point:
         value = np.int64(whole)
         fits = digits <= 19 and value >= negative  # Neither wrapped around nor -0.
-        return end if fits else -1, INTEGER | (LARGE if value >> 53 else 0), wrapping(value, 1 - 2 * negative, 0)  # type: ignore[return-value]
+        return end if fits else -1, INTEGER | (LARGE if value >> 53 else 0), wrapping(value, 1 - 2 * negative, 0)
     bits = _nearest(whole, power) if digits <= 19 and abs(power) <= _REACH else -1
     if bits < 0:
         return end, HARD_FLOAT, start << LENGTH_BITS | (end - start)
-    return end, FLOAT, bits | negative << 63  # type: ignore[return-value]
+    return end, FLOAT, bits | negative << 63
 
 
 def floats(text: Array, words: Array, kinds: Array, present: int) -> Array:

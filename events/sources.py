@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from .batch import SLICE_ROWS, SMALL_ROWS, Batch, joined
-from .csv_text import read_csv, whole_lines
+from .csv_any import whole_lines
+from .csv_text import read_csv
 from .errors import Invalid, SieveError, Unreadable
 from .formats import DELIMITERS, GZIP, SUFFIXES, Format, inflated, recognise
 from .hints import Hints

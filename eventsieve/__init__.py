@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .events.errors import SieveError
-    from .filters.trigger import Result, Trigger
+    from .filters.result import Result
+    from .filters.trigger import Trigger
     from .models.importing import from_onnx, from_sklearn
     from .models.model import Model, load_model
     from .models.training.train import train
@@ -30,7 +31,7 @@ __all__ = [
 _HOMES = {
     "Client": ".service.client",
     "Model": ".models.model",
-    "Result": ".filters.trigger",
+    "Result": ".filters.result",
     "ServiceError": ".service.client",
     "SieveError": ".events.errors",
     "Trigger": ".filters.trigger",

@@ -4,10 +4,13 @@ import ast
 import json
 import math
 from collections.abc import Mapping
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import xxhash
 
+from ..events.dialect import Dialect
 from ..events.errors import Invalid, no_such
 from ..events.expressions.comparisons import EQUAL, GREATER, LESS, OUTCOMES, mirrored
 from ..events.expressions.reading import Use
@@ -25,7 +28,7 @@ PRESCALE, SALT, STRICT, STAGED, SHADOW = range(5)
 
 
 class Program(ParsedMenu):
-    def __init__(self, menu: Menu, models: Mapping[str, Model]) -> None:
+    def __init__(self, menu: Menu, models: Mapping[str, Model], dialect: Dialect | None = None) -> None:
         """`models` holds a model for each alias of the menu."""
         super().__init__(menu)
         #: For each model in use, the numbers of the paths that use it.
@@ -50,9 +53,7 @@ class Program(ParsedMenu):
         self.cost = sum(model.cost(self.bands[alias]) for alias, model in self.models.items())
         self.cost += 2 * sum(len(uses) + 1 for uses in self.uses.values())
         self.cost += sum(20 * rule.staged + 400 * bool(rule.path.once_per) for rule in self.rules)
-        self.text_hints = self.hints()
-        for model in self.models.values():
-            self.text_hints |= model.hints
+        self.text_hints = reduce(or_, [model.hints for model in self.models.values()], self.hints()).using(dialect)
 
         pinned = menu.document() | {"models": {alias: model.digest for alias, model in models.items()}}
         self.legend = Legend(

@@ -6,29 +6,26 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from ..events import sources
-from ..events.batch import SLICE_ROWS, Batch, joined
+from ..events.batch import SLICE_ROWS, Batch
+from ..events.dialect import Dialect
 from ..events.errors import Invalid, no_such
 from ..events.layout import Layout
-from ..events.tables import table_of
 from ..events.threads import spread, thread_count
 from ..models.model import Model, load_model
 from .admit import admit
 from .backtest import backtest
 from .cooldowns import Cooldown
-from .counts import ADMIT_NS, EVICTED, PER_PATH, TOTALS, Counts, Scheme
+from .counts import ADMIT_NS, EVICTED, PER_PATH, TOTALS
 from .explain import explain
-from .legend import Legend
 from .menu import MenuSource, load_menu
 from .outcome import Outcome, collect, nothing
 from .plan import Candidates, Plan, check
 from .program import Program
+from .result import Result
 from .sample import Sample
 from .state import START, Changes, Clock, State
 
@@ -39,62 +36,19 @@ _SHARED = 1_000_000
 _NO_CLOCK = Clock(0)
 
 
-class Result:
-    """What a trigger made of some events."""
-
-    def __init__(self, legend: Legend, outcomes: list[Outcome]) -> None:
-        self.legend, self.outcomes = legend, outcomes
-
-    @cached_property
-    def kept(self) -> pa.Table:
-        """The kept events, whole and in order, with the `sieve_` columns."""
-        batches = []
-        for layout, run in itertools.groupby(self._holding("kept"), lambda outcome: outcome.layout):
-            outcomes = list(run)
-            if len(outcomes) == 1:
-                batches.append(outcomes[0].kept_events(self.legend))
-                continue
-            verdicts, start = np.concatenate([outcome.verdicts for outcome in outcomes]), 0
-            for events in joined((outcome.kept.arrow for outcome in outcomes if outcome.kept), 1 << 13):
-                batches.append(self.legend.annotate(layout, events, verdicts[start : (start := start + len(events))]))
-        return table_of(batches)
-
-    @cached_property
-    def errors(self) -> pa.Table:
-        """The events that some path could not decide, with `sieve_error`."""
-        return table_of([outcome.error_events() for outcome in self._holding("errors")])
-
-    def _holding(self, field: str) -> list[Outcome]:
-        return [outcome for outcome in self.outcomes if getattr(outcome, field)] or self.outcomes[:1]
-
-    @cached_property
-    def counts(self) -> dict[str, Any]:
-        """Events seen, kept and in error, the reduction, and each path's own counts."""
-        return self.add_to(Counts()).report() | {"menu": self.legend.menu}
-
-    def add_to(self, counts: Counts) -> Counts:
-        counts.add(scheme := Scheme(self.legend.menu, self.legend.paths))
-        for outcome in self.outcomes:
-            if outcome.counts is not None:
-                counts.add(scheme, outcome.counts[: scheme.size])
-        return counts
-
-    def __repr__(self) -> str:
-        return "<eventsieve result: {seen:,} seen, {kept:,} kept, {errors:,} errors>".format_map(self.counts)
-
-
 class Trigger:
     """Decides which events to keep.
 
     `menu` is a mapping, YAML text or the path of a file. `models` holds a model, or the path of its file, for each
-    name that the menu uses. Threads may share a trigger.
+    name that the menu uses. `delimiter`, `decimal` and `header` describe text files. Threads may share a trigger.
     """
 
-    def __init__(self, menu: MenuSource, models: Mapping[str, Model | str | os.PathLike[str]] | None = None) -> None:
+    def __init__(
+        self, menu: MenuSource, models: Mapping[str, Model | str | os.PathLike[str]] | None = None, **dialect: Any
+    ) -> None:
         self.menu = load_menu(menu)
-        self.program = Program(
-            self.menu, {alias: _find(name, models or {}) for alias, name in self.menu.models.items()}
-        )
+        found = {alias: _find(name, models or {}) for alias, name in self.menu.models.items()}
+        self.program = Program(self.menu, found, Dialect.of(**dialect) if dialect else None)
         check(self.program)
         self.plan: Callable[[Layout], Plan] = lru_cache(maxsize=32)(partial(Plan, self.program))
         self._state, self._lock = START, threading.Lock()

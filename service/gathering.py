@@ -4,10 +4,7 @@ import asyncio
 import itertools
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from ..events.batch import Batch, packed
+from ..events.batch import Batch, concatenated
 from ..events.formats import Format
 from .entries import summaries
 from .intake import INLINE, Call, Intake
@@ -89,14 +86,3 @@ async def _judge(requests: list[Request], futures: list[asyncio.Future[bytes]]) 
             failure = error
     for future, answer in zip(futures, answers, strict=True):
         resolve(future, failure, answer)
-
-
-def concatenated(batches: list[Batch]) -> Batch:
-    """Batches of one layout, none of them empty, as one."""
-    layout = batches[0].layout
-    if len(batches) == 1:
-        return batches[0]
-    if not layout.flat:
-        return Batch.of(pa.concat_batches([batch.arrow for batch in batches]), layout)
-    ends = np.array(list(itertools.accumulate([batch.rows for batch in batches])))
-    return packed(layout, np.array([batch.slots for batch in batches]), ends, np.arange(ends[-1]))

@@ -11,8 +11,9 @@ from ..events.formats import Format
 from ..events.output import encode
 from ..events.threads import pool
 from ..filters.outcome import Outcome
+from ..filters.result import Result
 from ..filters.state import START, Clock, State
-from ..filters.trigger import Judged, Result, Trigger
+from ..filters.trigger import Judged, Trigger
 from .engine import Engine, Station
 from .entries import entry_of
 from .errors import Unavailable

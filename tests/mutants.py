@@ -23,8 +23,8 @@ from eventsieve.events.formats import Format, decode
 from eventsieve.events.hints import Hints
 from eventsieve.events.limits import Allowance
 from eventsieve.events.output import encode
+from eventsieve.filters.result import Result
 from eventsieve.filters.state import START, Clock
-from eventsieve.filters.trigger import Result
 from eventsieve.service.warmup import warm_up
 from running import stream
 

@@ -203,6 +203,14 @@ def test_a_number_column_is_never_left_as_text():
     assert rows(read("hits\tx\n1,2\t0.5\n")) == [("1,2", 0.5)]
 
 
+def test_a_trigger_can_be_told_the_decimal_mark(tmp_path):
+    (file := tmp_path / "e.csv").write_text("pt;kind\n1,234;e\n0;mu")
+    menu = {"paths": {"p": {"when": "pt > 1"}}}
+    with pytest.raises(es.SieveError, match="`decimal`"):
+        es.Trigger(menu).run(file)
+    assert [es.Trigger(menu, decimal=mark).run(file).kept["pt"].to_pylist() for mark in ".,"] == [[1234], [1.234]]
+
+
 @pytest.mark.parametrize("layout", ["decimal commas", "aligned"])
 def test_a_long_file_is_read_in_blocks(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(csv_text, "WHOLE", 1 << 12)

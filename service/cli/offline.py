@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...events.dialect import Dialect
 from ...events.errors import Invalid, no_such
 from ...filters.counts import Counts
 from ...filters.menu import load_menu
@@ -25,13 +24,10 @@ def load_triggers(menu_files: list[Path], given: list[str] | None, text: Mapping
         if name not in known:  # Else a file beside the menu would be used, unnoticed, in place of this one.
             raise Invalid(f"--model: the menu uses {no_such('model', name, known)}")
         named[name] = model_file
-    triggers = [
-        Trigger(menu, {name: _model_file(name, named, file.parent) for name in menu.models.values()})
+    return [
+        Trigger(menu, {name: _model_file(name, named, file.parent) for name in menu.models.values()}, **text)
         for menu, file in zip(menus, menu_files, strict=True)
     ]
-    for trigger in triggers:
-        trigger.program.text_hints = trigger.program.text_hints.using(Dialect.of(**text))
-    return triggers
 
 
 def filter_files(

@@ -12,7 +12,8 @@ from ...events.batch import Batch, joined
 from ...events.errors import SieveError
 from ...filters.counts import KEPT_BYTES, SEEN_BYTES
 from ...filters.outcome import Outcome
-from ...filters.trigger import Result, Trigger
+from ...filters.result import Result
+from ...filters.trigger import Trigger
 from ..logs import log
 from . import topics
 from .messages import USUAL_BYTES, Tally, letters, split

@@ -36,7 +36,7 @@ class Sender:
     def __init__(self, address: str) -> None:
         self._broker = Broker(address)
         #: By trigger, one that is sound and not in use. Making a producer takes longer than most sends.
-        self._idle: dict[str, Line] = {}
+        self._idle: dict[str, Line | None] = {}
         self._facts: dict[str, tuple[float, topics.Topic, int, Intake]] = {}
         self._turn = itertools.count(random.randrange(1 << 16))
 

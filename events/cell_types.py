@@ -1,5 +1,6 @@
 """Giving types to cells of text: each column takes the first type that changes none of its values."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
@@ -8,10 +9,15 @@ import pyarrow.compute as pc
 from .cells import Block, Cells
 from .errors import Invalid
 from .hints import INEXACT, Hints, rounds
-from .numerals import EMPTY, mend, refuse_stray_text, without_absent, without_thousands
+from .numerals import ABSENT, EMPTY, mend, refuse_stray_text, without_absent, without_thousands
 
 _INTEGERS = [pa.int64(), pa.uint64()]
+#: What a cell of each type must look like, unless it is a gap. A cast is slow to fail, so it is tried on few first.
+_LOOKS = {kind.id: re.compile(r"(?i)^[\s\d.,'e+-]*$|nan|inf|0x") for kind in (pa.float64(), *_INTEGERS)}
+_LOOKS[pa.bool_().id] = re.compile(r"(?i)true|false|^[\s\d.,']*$")
 _TRIAL = 256
+#: Values up to this size are held until their types are sure. Beyond it, the text is read once more.
+_HELD_BYTES = 1 << 28
 _CODE = r"^(\+\d{4,}$|[-+]?0[0-9xX])"  # 007 and +4412 are codes.
 
 
@@ -21,25 +27,26 @@ def type_cells(
     """Give types to blocks of cells, going over them as often as it takes to find types that hold for all."""
     columns, unsettled = [_Column(name, hints, mark) for name in names], True
     while unsettled:
-        unsettled, count = False, 0
-        for block in blocks():
+        unsettled, size, held = False, 0, list[list[pa.Array]]()
+        for count, block in enumerate(blocks()):
             before = [column.kind for column in columns]
-            values = list(map(_Column.convert, columns, block))
+            held.append(values := list(map(_Column.convert, columns, block)))
             unsettled |= count > 0 and before != [column.kind for column in columns]
-            count += 1
-    for position, column in enumerate(columns):
-        if column.settle() and count == 1:
-            values[position] = column.convert(block[position])
+            if (size := size + sum([each.get_total_buffer_size() for each in values])) > _HELD_BYTES:
+                held.clear()
+    if sum([column.settle() for column in columns]):
+        held.clear()
     # A delimiter at the end of each line makes a column with neither a name nor values.
     kept = [position for position, column in enumerate(columns) if column.name or not pa.types.is_null(column.kind)]
     if sum(not columns[position].name for position in kept) > 1:
         raise Invalid("several columns have values but no name; name them, or remove what stands above the header")
     schema = pa.schema([hints.describe(columns[position].name, columns[position].kind) for position in kept])
-    if count == 1:
+    for values in _spent(held) if held else (list(map(_Column.convert, columns, block)) for block in blocks()):
         yield pa.RecordBatch.from_arrays([values[position] for position in kept], schema=schema)
-        return
-    for block in blocks():
-        yield pa.RecordBatch.from_arrays([columns[i].convert(block[i]) for i in kept], schema=schema)
+
+
+def _spent(held: list[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+    return (held.pop(0) for _ in range(len(held)))
 
 
 class _Column:
@@ -89,11 +96,14 @@ class _Column:
         return True
 
     def _tried(self, cells: Cells) -> pa.Array | None:
-        if pa.types.is_null(self.kind) and cells.are_numbers(self._mark):
+        if pa.types.is_null(self.kind) and len(self._types) > 1 and cells.first:
             return None
-        if (values := cells.numbers(self.kind, self._mark)) is not None:
+        looks = _LOOKS.get(self.kind.id)
+        if looks and not looks.search(first := cells.first.strip()) and first not in ABSENT:
+            return None
+        if (values := cells.values(self.kind, self._mark)) is not None:
             return values
-        if cells.rows > _TRIAL and self._as(self.kind, cells.texts[:_TRIAL]) is None:  # A cast is slow to fail.
+        if cells.rows > _TRIAL and self._as(self.kind, cells.texts[:_TRIAL]) is None:
             return None
         return self._as(self.kind, cells.texts)
 

@@ -55,9 +55,9 @@ def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.Re
 def whole_lines(file: pa.NativeFile, size: int) -> Iterator[bytes]:
     rest = b""
     while block := file.read(size):
-        text = rest + block
-        end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r") + 1)
-        if len(rest := text[end:]) > _LONGEST_LINE:
+        end = (block.rfind(b"\n") + 1) or (block.rfind(b"\r") + 1)
+        if end:
+            yield b"".join([rest, memoryview(block)[:end]])
+        if len(rest := block[end:] if end else rest + block) > _LONGEST_LINE:
             raise TooLarge(f"a line is longer than {_LONGEST_LINE:,} bytes")
-        yield text[:end]
     yield rest

@@ -3,7 +3,9 @@
 In plain text every line is a row of the same width, and a quote stands only at both ends of a cell.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +15,22 @@ from .arrays import wrap
 from .bytewise import PADDING, equal_bytes
 from .cells import Cells
 from .jit import Array, address_of, kernel, peek, poke, wrapping
-from .literals import FLOAT, HARD_FLOAT, LARGE, LENGTH_BITS, NULL, STRING
+from .literals import ANY_CASE, BOOLEAN, FLOAT, HARD_FLOAT, INTEGER, LARGE, LENGTH_BITS, NULL, STRING
 from .numerals import without_absent
 from .simd import count_bits, lowest_bit
 
 _LONGEST_LINE = 1 << 16
 _QUOTE, _CR, _LF = b'"\r\n'
+#: Rows that stay in cache while their columns are read one by one, which is what makes branches foreseeable.
+_TILE = 128
+#: The kinds of cell that rule out each type.
+_UNFIT = {
+    pa.float64().id: LARGE | BOOLEAN,
+    pa.int64().id: FLOAT | HARD_FLOAT | BOOLEAN,
+    pa.bool_().id: INTEGER | FLOAT | HARD_FLOAT,
+}
+#: A column's words, its kinds, and those joined.
+_Read = tuple[Array, Array, int]
 
 
 def plain_block(
@@ -41,40 +53,56 @@ def plain_block(
     text, marks = memory[:size], np.empty(size + 72, np.int32)
     if not (rows := _split(text, ord(delimiter), width, marks)):
         return None
-    return [_PlainCells(text, marks[column:], width, rows) for column in range(width)], taken
+    read = cache(partial(_columns, text, marks, width, rows))
+    return [_PlainCells(read, text, marks, width, column, rows) for column in range(width)], taken
+
+
+def _columns(text: Array, marks: Array, width: int, rows: int, mark: str, count: int = 0) -> list[Any]:
+    """The first `count` columns, or else all."""
+    shape = count or width, rows
+    words, kinds, present = np.empty(shape, np.int64), np.empty(shape, np.uint8), np.zeros(shape[0], np.int64)
+    _read(text, marks, width, ord(mark), words, kinds, present)
+    return list(zip(words, kinds, present.tolist(), strict=True))
 
 
 class _PlainCells(Cells):
-    def __init__(self, text: Array, marks: Array, width: int, rows: int) -> None:
-        self._text, self._marks, self._width, self.rows = text, marks, width, rows
-        self._last: tuple[str, Array, Array, int] | None = None
+    def __init__(
+        self, read: Callable[[str], list[Any]], text: Array, marks: Array, width: int, column: int, rows: int
+    ) -> None:
+        self._all, self._text, self._column, self.rows = read, text, column, rows
+        self._first = slice(marks[column] + 1, marks[column + 1])
+        self._alone = partial(_columns, text, marks[column:], width, rows, count=1)
 
-    def _read(self, mark: str) -> tuple[Array, Array, int]:
-        if self._last is None or self._last[0] != mark:
-            words, kinds = np.empty(self.rows, np.int64), np.empty(self.rows, np.uint8)
-            self._last = mark, words, kinds, _read(self._text, self._marks, self._width, ord(mark), words, kinds)
-        return self._last[1:]
+    def _read(self, mark: str, alone: bool = False) -> _Read:
+        found: _Read = (None if alone else self._all(mark)[self._column]) or self._alone(mark)[0]
+        return found
+
+    @cached_property
+    def first(self) -> str:
+        return self._text[self._first].tobytes().decode().removesuffix("\r").strip('"')
 
     @cached_property
     def texts(self) -> pa.Array:
-        return literals.texts(self._text, self._read("\0")[0])
+        words, _, present = self._read(".")
+        return literals.texts(self._text, self._read("\0", True)[0] if present & ~(NULL | STRING) else words)
 
     def are_numbers(self, mark: str, whole: bool = False) -> bool:
-        return not self._read(mark)[2] & (NULL | STRING | (FLOAT | HARD_FLOAT if whole else 0))
+        return not self._read(mark)[2] & (NULL | STRING | BOOLEAN | (FLOAT | HARD_FLOAT if whole else 0))
 
-    def numbers(self, kind: pa.DataType, mark: str) -> pa.Array | None:
-        if not (is_float := pa.types.is_float64(kind)) and not pa.types.is_int64(kind):
-            return None
+    def values(self, kind: pa.DataType, mark: str) -> pa.Array | None:
         words, kinds, present = self._read(mark)
-        if present & (LARGE if is_float else FLOAT | HARD_FLOAT):
+        if present & _UNFIT.get(kind.id, -1):
             return None
         if present & STRING:
             others = words[kinds == STRING]
             for some in (others[:8], others):  # Text is seldom missing throughout.
                 if without_absent(literals.texts(self._text, some)).null_count < len(some):
                     return None
-        self._last, valid = None, (kinds & (NULL | STRING)) == 0 if present & (NULL | STRING) else None
-        return wrap(literals.floats(self._text, words, kinds, present) if is_float else words, valid)
+        valid = (kinds & (NULL | STRING)) == 0 if present & (NULL | STRING) else None
+        if not pa.types.is_float64(kind):
+            return wrap(words, valid).cast(kind)
+        self._all(mark)[self._column] = None  # Its words are about to be overwritten.
+        return wrap(literals.floats(self._text, words, kinds, present), valid)
 
 
 @kernel
@@ -112,18 +140,25 @@ def _split(text: Array, delimiter: int, width: int, marks: Array) -> int:
 
 
 @kernel
-def _read(text: Array, marks: Array, width: int, mark: int, words: Array, kinds: Array) -> int:
-    """Read a column, as strings if `mark` is 0. Returns the kinds that it holds."""
-    base, present = address_of(text), 0
-    for row in range(len(words)):
-        start = peek(np.int32, address_of(marks), row * width) + 1
-        stop = np.int64(peek(np.int32, address_of(marks), row * width + 1))
-        stop -= peek(np.uint8, base, max(stop - 1, start)) == _CR
-        if peek(np.uint8, base, start) == _QUOTE:
-            start, stop = start + 1, stop - 1
-        end, kind, word = literals.number(base, start, mark) if mark else (-1, 0, 0)
-        if end != stop:
-            kind, word = STRING if stop > start else NULL, start << LENGTH_BITS | (stop - start)
-        words[row], kinds[row] = word, kind
-        present |= kind
-    return present
+def _read(text: Array, marks: Array, width: int, mark: int, words: Array, kinds: Array, present: Array) -> None:
+    """Read some columns, as strings if `mark` is 0, and note the kinds that each holds."""
+    base, (columns, rows) = address_of(text), words.shape
+    for tile in range(0, rows, _TILE):
+        for column in range(columns):
+            found, ends = 0, address_of(marks) + 4 * column
+            for row in range(tile, min(tile + _TILE, rows)):
+                start = peek(np.int32, ends, row * width) + 1
+                stop = np.int64(peek(np.int32, ends, row * width + 1))
+                stop -= peek(np.uint8, base, max(stop - 1, start)) == _CR
+                if peek(np.uint8, base, start) == _QUOTE:
+                    start, stop = start + 1, stop - 1
+                if peek(np.uint8, base, start) > ord("9"):
+                    end, kind, word = literals.keyword(base, start, ANY_CASE)
+                else:
+                    end, kind, word = literals.number(base, start, mark)
+                if end != stop or kind == NULL or not mark:
+                    kind, word = STRING if stop > start else NULL, start << LENGTH_BITS | (stop - start)
+                poke(np.int64, address_of(words), column * rows + row, word)
+                poke(np.uint8, address_of(kinds), column * rows + row, np.uint8(kind))
+                found |= kind
+            present[column] |= found

@@ -20,7 +20,7 @@ from .limits import Allowance
 from .numerals import EMPTY, decimal_mark, single_spaced
 from .quotes import check_quotes
 
-#: Text up to this size is read in one piece, and longer text twice, in blocks of a quarter of it.
+#: Text up to this size is read in one piece, and longer text in blocks of a quarter of it.
 WHOLE = 1 << 24
 
 

@@ -16,20 +16,21 @@ from .literals import BOOLEAN, FLOAT, HARD_FLOAT, LENGTH_BITS, NULL, STRING
 from .simd import lowest_bit
 
 _LEAST_BYTES, _MOST_KEYS = 4096, 1024
-_SPACE = rb"[ \t\r\n]*"
+_BLANKS = b" \t\r\n"
+_SPACE = b"[%s]*" % _BLANKS
 _MEMBER = re.compile(rb'(_[{,]_"([^"\\\0-\x1f]*)"_:_)(?:[-+.\w]+|"[^"\\]*")'.replace(b"_", _SPACE))
 _END = re.compile(_SPACE + b"}")
 _LONGEST_STRING = 1 << 20
-_NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 
 
 def flat_objects(text: bytes) -> pa.StructArray | None:
     """The events of objects one after another, or of an array of them; None if they are not flat and alike."""
     if not _LEAST_BYTES <= len(text) < 1 << LENGTH_BITS:
         return None
-    text = text.strip(b" \t\r\n")
-    is_array = text.startswith(b"[") and text.endswith(b"]")
     start = at = text.find(b"{")
+    before, stop = text[:start].strip(_BLANKS), max(len(text) - 256, 0)
+    stop += len(text[stop:].rstrip(_BLANKS))
+    is_array = before == b"[" and text[stop - 1] == ord("]")
     between, names = list[bytes](), list[str]()
     while len(names) < _MOST_KEYS and (member := _MEMBER.match(text, at)):
         if member[1].lstrip().startswith(b"{") == bool(names):
@@ -37,18 +38,14 @@ def flat_objects(text: bytes) -> pa.StructArray | None:
         between.append(member[1])
         names.append(member[2].decode(errors="replace"))
         at = member.end()
-    if (
-        not (names and (end := _END.match(text, at)))
-        or text[is_array:start].strip(b" \t\r\n")
-        or len(set(names)) < len(names)
-    ):
+    if not (names and (end := _END.match(text, at))) or len(before) > is_array or len(set(names)) < len(names):
         return None
     if any("\ufffd" in name for name in names):
         return None
     bounds = np.cumsum([0, *map(len, between), len(end[0])])
     most = len(text) // (int(bounds[-1]) + len(names)) + 1
     words, kinds = np.empty((len(names), most), np.int64), np.empty((len(names), most), np.uint8)
-    source = padded(memoryview(text)[: len(text) - is_array])
+    source = padded(memoryview(text)[: stop - is_array])
     count = _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds)
     columns = [_column(source, own[:count], kind[:count]) for own, kind in zip(words, kinds, strict=True) if count]
     return pa.StructArray.from_arrays(columns, names) if count and all(x is not None for x in columns) else None
@@ -83,16 +80,6 @@ def _string(text: Array, start: int) -> tuple[int, int, int]:
     return -1 if odd else stop + 1, STRING, start << LENGTH_BITS | (stop - start)
 
 
-@spliced
-def _keyword(base: int, at: int) -> tuple[int, int, int]:
-    letters = peek(np.int64, base + at, 0)
-    if letters & 0xFFFFFFFF == _NULL:
-        return at + 4, NULL, 0
-    if letters & 0xFFFFFFFF == _TRUE:
-        return at + 4, BOOLEAN, 1
-    return at + 5 if letters & 0xFFFFFFFFFF == _FALSE else -1, BOOLEAN, 0
-
-
 @kernel
 def _read(text: Array, at: int, is_array: bool, between: Array, bounds: Array, words: Array, kinds: Array) -> int:
     """Returns the number of objects, or 0 if one is unlike the first. Both texts are padded."""
@@ -110,7 +97,7 @@ def _read(text: Array, at: int, is_array: bool, between: Array, bounds: Array, w
             if peek(np.uint8, base, at) == ord('"'):
                 at, kind, word = _string(text, at + 1)
             elif peek(np.uint8, base, at) > ord("9"):
-                at, kind, word = _keyword(base, at)
+                at, kind, word = literals.keyword(base, at, 0)
             else:
                 at, kind, word = literals.number(base, at, ord("."))
             if at < 0:

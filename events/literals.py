@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .bytewise import high_product, leading_zeros, non_digits
-from .jit import Array, Integer, address_of, inline, kernel, peek, poke, wrapping
+from .jit import Array, Integer, address_of, inline, kernel, peek, poke, spliced, wrapping
 from .simd import lowest_bit
 
 #: Bits, so that those of a column can be joined. LARGE stands beside INTEGER where a float64 might round it.
@@ -16,6 +16,9 @@ NULL, INTEGER, LARGE, FLOAT, BOOLEAN, HARD_FLOAT, STRING = 1, 2, 4, 8, 16, 32, 6
 #: The word of the last two kinds is where its text starts, above its length in so many bits.
 LENGTH_BITS = 31
 
+_NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
+#: Set in ASCII letters, it makes them lower case.
+ANY_CASE = 0x2020202020
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _REACH = 64
 #: For each power of ten within reach: its binary exponent, and its first 64 bits.
@@ -88,6 +91,17 @@ def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
     if bits < 0:
         return end, HARD_FLOAT, start << LENGTH_BITS | (end - start)
     return end, FLOAT, bits | negative << 63
+
+
+@spliced
+def keyword(base: int, start: int, case: int) -> tuple[int, int, int]:
+    """Like `number`, for null, true and false."""
+    letters = peek(np.int64, base + start, 0) | case
+    if letters & 0xFFFFFFFF == _NULL:
+        return start + 4, NULL, 0
+    if letters & 0xFFFFFFFF == _TRUE:
+        return start + 4, BOOLEAN, 1
+    return start + 5 if letters & 0xFFFFFFFFFF == _FALSE else -1, BOOLEAN, 0
 
 
 def floats(text: Array, words: Array, kinds: Array, present: int) -> Array:

@@ -1,12 +1,13 @@
 """What a sender must know of a trigger or a model to read text files as it would, as JSON."""
 
+from dataclasses import fields
 from typing import Any
 
 import pyarrow as pa
 
 from ..events.hints import Hints
 
-_SETS = ("needed", "numbers", "texts", "ids", "named")
+_SETS = [field.name for field in fields(Hints) if field.type == frozenset[str]]
 
 
 def dump_hints(hints: Hints) -> dict[str, Any]:

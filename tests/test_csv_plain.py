@@ -22,12 +22,13 @@ ORDINARY = {
     "short": lambda draw: f"{draw.gauss(0, 100):.{draw.randrange(9)}f}",
     "full": lambda draw: repr(draw.gauss(0, 1) * 10.0 ** draw.randrange(-80, 15)),
     "gaps": lambda draw: draw.choice(["1.5", "-7", "", "NA"]),
-    "flag": lambda draw: draw.choice(["true", "false"]),
+    "flag": lambda draw: draw.choice(["true", "false", "True", "FALSE", "null"]),
     "näme": lambda draw: draw.choice(["", "µ", "2027-01-02", "007", " x" * draw.randrange(70)]),
     "quoted": lambda draw: '"' + draw.choice(["", "a,b;c", "12", ",;\t" * draw.randrange(50)]) + '"',
     "nothing": lambda draw: "",
 }
 ODD = ["01", "1.", ".5", "-", "-0", "1e", "1e999", "+1", "NaN", "9" * 19, "9" * 25, str(2**53 + 1), "0." + "3" * 40]
+ODD += ["true", "NULL", "truer", "fals", "inf", "0x1F", "Infinity", "-nan"]
 ODD += ['"', '""', '"a""b"', 'a"b', '"a"b', '"a\nb"', "\r", "a\rb", "\n", ",", ";", "\0", " 1", '"1"', "1,5", "1.000"]
 
 
@@ -79,6 +80,6 @@ def test_floats_are_rounded_as_python_rounds_them():
         ]
     text = "".join(f"{cell},1\n" for cell in cells).encode()
     (column, _), _ = plain_block(pa.BufferReader(text), 0, len(text), ",", 2)
-    assert column.numbers(pa.float64(), ".").buffers()[1] == pa.py_buffer(
+    assert column.values(pa.float64(), ".").buffers()[1] == pa.py_buffer(
         struct.pack(f"{len(cells)}d", *map(float, cells))
     )

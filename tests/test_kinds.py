@@ -83,6 +83,14 @@ def test_mixture():
     np.testing.assert_allclose(outputs(kind="mixture", k=3), expected, atol=1e-8)
 
 
+def test_a_mixture_of_many_events_ends_at_the_optimum_of_them_all():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(30_000, 2)) + 8 * (random.random((30_000, 1)) < 0.3)
+    scaled = StandardScaler().fit_transform(points)
+    found = es.train(table_of(points), kind="mixture", k=2, cv=0).score(table_of(points))["score"]
+    np.testing.assert_allclose(found, -GaussianMixture(2).fit(scaled).score_samples(scaled), atol=1e-3)
+
+
 @pytest.mark.parametrize("degree", [1, 3])
 def test_linear_gives_a_value_and_with_its_target_a_pull(degree):
     random = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
-from eventsieve.events import csv_text, sources
+from eventsieve.events import cell_types, csv_text, sources
 from eventsieve.events.formats import DELIMITERS, Format, decode
 from eventsieve.events.hints import Hints
 from eventsieve.events.limits import Allowance
@@ -151,7 +151,9 @@ def test_a_category_written_with_a_point_is_the_whole_number(tmp_path):
 
 
 @pytest.mark.parametrize("block", [1 << 24, 1 << 13])
-def test_a_file_takes_its_types_from_every_row(tmp_path, monkeypatch, block):
+@pytest.mark.parametrize("held", [1 << 28, 1 << 12])
+def test_a_file_takes_its_types_from_every_row(tmp_path, monkeypatch, block, held):
+    monkeypatch.setattr(cell_types, "_HELD_BYTES", held)
     monkeypatch.setattr(sources, "_BLOCK", block)
     monkeypatch.setattr(csv_text, "WHOLE", block)
     rows = [(n, n, n) for n in range(30_000)] + [(1.6, "007", 2**53 + 1)]

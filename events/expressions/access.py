@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import is_text, picked, plain, plain_type, strings, wrap
+from ..arrays import flags, is_text, picked, plain, plain_type, strings, wrap
 from ..columns import Numbers, as_numbers, numeric_type
 from ..errors import Invalid, no_such
 from ..jit import Array
@@ -66,7 +66,7 @@ def _open(name: str, held: pa.DataType, read: Callable[[Frame], Part], in_list: 
     def presence() -> Node:
         def marks(frame: Frame) -> Part:
             array, offsets, absent = part(frame)
-            return wrap(np.zeros(len(array)), np.asarray(array.is_valid())), offsets, absent
+            return wrap(np.zeros(len(array)), flags(array.is_valid())), offsets, absent
 
         return _Nested(name, pa.float64(), marks, in_list)
 
@@ -107,8 +107,8 @@ def _entry(part: Part, key: pa.Scalar) -> Part:
     matches = np.flatnonzero(np.asarray(pc.equal(plain(keys), key).fill_null(False)))
     last = np.full(len(array), -1)
     np.maximum.at(last, np.searchsorted(bounds - bounds[0], matches, "right") - 1, matches)
-    found = picked(plain(items), wrap(last, (last >= 0) & np.asarray(array.is_valid())))
-    return found, offsets, np.asarray(found.is_null())
+    found = picked(plain(items), wrap(last, (last >= 0) & flags(array.is_valid())))
+    return found, offsets, flags(found.is_null())
 
 
 def _elements(array: pa.Array) -> Part:
@@ -181,7 +181,7 @@ class _Nested(_Numeric):
 
     def _decode(self, array: pa.Array, offsets: Array | None, absent: Array | None) -> Values:
         if offsets is not None and array.null_count:  # A null element is one that is not there.
-            absent = np.asarray(array.is_null())
+            absent = flags(array.is_null())
         if self._type is None:
             return Values(array, None, absent, offsets)
         if array.type != self._type:

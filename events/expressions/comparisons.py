@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..arrays import strings
+from ..arrays import flags, strings
 from ..jit import Array, kernel
 from ..simd import LANES, load, splat, store, where_below, where_number
 from .nodes import Node
@@ -105,7 +105,7 @@ class Between(Node):
         left, right, unknown = sides[0].data, sides[1].data, either(sides[0].unknown(), sides[1].unknown())
         if self.operands[0].kind is Kind.TEXT:
             holds = pc.call_function(self._function, [left, right])
-            return _truth(np.asarray(pc.and_kleene(holds, holds.is_valid())), unknown, absent, offsets)
+            return _truth(flags(pc.and_kleene(holds, holds.is_valid())), unknown, absent, offsets)
         compare = getattr(np, self._function)
         holds = compare(left, right)
         if self._mixed:  # NumPy rounds the integer to a float, which can only mislead where they then are equal.
@@ -118,7 +118,7 @@ def membership(choices: Sequence[Any], single: bool) -> Callable[[Values], Value
     """The test of whether values are among some literals, which are all text or all numbers."""
     if isinstance(choices[0], str):
         texts = strings(choices)
-        return lambda values: _truth(np.asarray(pc.is_in(values.data, texts.cast(values.data.type))), values.unknown())
+        return lambda values: _truth(flags(pc.is_in(values.data, texts.cast(values.data.type))), values.unknown())
     with np.errstate(over="ignore"):
         sets = {"f": np.array(choices, np.float32 if single else np.float64).astype(np.float64)}
     for letter, limits in [("i", np.iinfo(np.int64)), ("u", np.iinfo(np.uint64))]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
+from ..arrays import flags
 from ..errors import Invalid
 from .values import Values
 
@@ -36,8 +37,11 @@ def parse_times(texts: pa.Array) -> Values:
     """Unknown wherever a text is not a time."""
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         with contextlib.suppress(pa.ArrowInvalid):
+            texts[:8].cast(kind)  # A cast is slow to fail.
             times = texts.cast(kind).cast(pa.int64())
             break
     else:
         times = pa.array([_nanoseconds(text or "") for text in texts.to_pylist()], pa.int64())
-    return Values(np.array(times.fill_null(0)), np.asarray(times.is_null()) if times.null_count else None)
+    values = np.frombuffer(times.buffers()[1] or b"", np.int64, len(times), 8 * times.offset)
+    missing = flags(times.is_null()) if times.null_count else None
+    return Values(values.copy() if missing is None else values * ~missing, missing)

@@ -25,6 +25,8 @@ from .regression import fit_logistic
 
 #: The most numbers that an estimator is handed at once.
 _MAX_CELLS = 500_000_000
+#: A mixture starts from a fit to a sample of at least so many events, and so needs few steps over all of them.
+_MIXTURE_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def _resampled(rows: Array, weights: Array) -> Array:
 
 
 def _unlabelled(prepared: Prepared, rows: Array, recipe: Recipe, seed: int) -> tuple[Any, bool]:
-    from sklearn import cluster, decomposition, mixture
+    from sklearn import cluster, decomposition
 
     (points, mean), features = prepared.scaled(rows), prepared.features
     if len(points) < 2:
@@ -131,12 +133,7 @@ def _unlabelled(prepared: Prepared, rows: Array, recipe: Recipe, seed: int) -> t
         means = cluster.KMeans(recipe.k, random_state=seed).fit(points)
         return KMeans(features, mean, means.cluster_centers_), means.n_iter_ < means.max_iter
     if recipe.kind == "mixture":
-        try:
-            found = mixture.GaussianMixture(recipe.k, max_iter=300, random_state=seed).fit(points)
-        except ValueError:
-            raise Invalid("a cluster has collapsed onto a few events; use scale=standard, or a smaller k") from None
-        whiteners = np.ascontiguousarray(found.precisions_cholesky_.swapaxes(1, 2))
-        return Mixture(features, mean, found.weights_, found.means_, whiteners), found.converged_
+        return _mixture(features, mean, points, recipe.k, seed)
     offset = points.mean(0)
     mean = mean + offset / features.scale
     if recipe.kind == "pca":
@@ -150,3 +147,17 @@ def _unlabelled(prepared: Prepared, rows: Array, recipe: Recipe, seed: int) -> t
     ica = decomposition.FastICA(count, max_iter=500, random_state=seed).fit(points)
     noise = max(variances[count:].mean() if count < len(variances) else 1, 1e-6 * variances[0])
     return Ica(features, mean, np.ascontiguousarray(ica.components_), float(noise)), ica.n_iter_ < ica.max_iter
+
+
+def _mixture(features: Features, mean: Array, points: Array, k: int, seed: int) -> tuple[Mixture, bool]:
+    from sklearn.mixture import GaussianMixture
+
+    found, count = GaussianMixture(k, max_iter=300, random_state=seed, warm_start=True), 30 * k * points.shape[1]
+    try:
+        if len(points) > 2 * (count := max(count, _MIXTURE_SAMPLE)):
+            found.fit(np.random.default_rng(seed).choice(points, count, replace=False))
+        found.fit(points)
+    except ValueError:
+        raise Invalid("a cluster has collapsed onto a few events; use scale=standard, or a smaller k") from None
+    whiteners = np.ascontiguousarray(found.precisions_cholesky_.swapaxes(1, 2))
+    return Mixture(features, mean, found.weights_, found.means_, whiteners), found.converged_

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from .models.importing import from_onnx, from_sklearn
     from .models.model import Model, load_model
     from .models.training.train import train
-    from .service.client import Client, ServiceError
+    from .service.client.client import Client
+    from .service.client.transport import ServiceError
     from .service.report.page import report
 
 __all__ = [
@@ -29,10 +30,10 @@ __all__ = [
 
 # Each name loads on first use, so that the command line starts without Numba and pyarrow.
 _HOMES = {
-    "Client": ".service.client",
+    "Client": ".service.client.client",
     "Model": ".models.model",
     "Result": ".filters.result",
-    "ServiceError": ".service.client",
+    "ServiceError": ".service.client.transport",
     "SieveError": ".events.errors",
     "Trigger": ".filters.trigger",
     "from_onnx": ".models.importing",

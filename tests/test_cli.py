@@ -149,6 +149,7 @@ def test_help_and_scoring_load_only_what_they_need(tmp_path):
     es.train({"x": [0, 1, 2, 3], "y": [0, 0, 1, 1]}, label="y", cv=0).save(tmp_path / "m.sieve")
     code = (
         "import sys, eventsieve as es, eventsieve.service.cli.main\n"
+        "import eventsieve.service.cli.monitoring, eventsieve.service.client.documents\n"
         "assert not {'numba', 'pyarrow', 'fastapi'} & set(sys.modules)\n"
         "assert es.load_model('m.sieve').score({'x': [3]})['label'].to_pylist() == [1]\n"
         "assert not {'sklearn', 'fastapi', 'sqlite3'} & set(sys.modules)"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 from eventsieve.events.formats import Format
-from eventsieve.service.client import transport
+from eventsieve.service.client import bodies
 from running import Server, cli, eventually, head, steady_port, stream
 
 import eventsieve as es
@@ -158,7 +158,7 @@ def night(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("answered", [0, 2, 5, 6])
 def test_an_interrupted_send_goes_on_where_it_stopped(server, name, night, monkeypatch, answered):
-    monkeypatch.setattr(transport, "_REQUEST_BYTES", 1)
+    monkeypatch.setattr(bodies, "_REQUEST_BYTES", 1)
     server.client.activate(name, TENTH)
     with flaky(server, [*[None] * answered, "lost"]) as (url, arrivals), es.Client(url, patience=0) as client:
         with pytest.raises(es.ServiceError, match="goes on from there" if answered else "no answer"):
@@ -169,6 +169,13 @@ def test_an_interrupted_send_goes_on_where_it_stopped(server, name, night, monke
     assert (counts["seen"], counts["paths"], "resumed" in counts) == (305_000, {"tenth": 30_500}, bool(answered))
     assert server.client.read(name)["event"].to_pylist() == list(range(0, 305_000, 10))
     assert not list(night[0].parent.glob("state/*/*/*"))
+
+
+def test_the_client_reads_text_as_the_service_would(server, name, tmp_path):
+    server.client.activate(name, {"paths": {"gap": {"when": "is_missing(kind)"}}})
+    (file := tmp_path / "e.csv").write_text("n,kind\n1,mu\n2,\n")
+    posted = server.http.post(f"/v1/triggers/{name}/events", content=file.read_bytes()).json()
+    assert server.client.send(name, file)["kept"] == posted["kept"] == 1
 
 
 def test_the_command_resumes_after_a_bad_file_is_mended_and_can_restart(server, name, night):

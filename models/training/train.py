@@ -1,7 +1,6 @@
 """Training a model: choose what is open, fit, and measure on events that had no part in either."""
 
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ...events import sources
 from ...events.errors import Invalid
 from ...events.jit import Array
 from ...events.tables import table_of
+from ..cards import announce
 from ..kinds.linear import Linear
 from ..kinds.stored import Stored
 from ..model import Model
@@ -28,8 +28,6 @@ from .search import Search, open_options
 Progress = Callable[[str, float], None]
 _PROFILE_EVENTS = 20_000
 
-_log = logging.getLogger("eventsieve")
-
 
 def train(events: sources.Source, *, progress: Progress | None = None, **options: Any) -> Model:
     """Train a model on a table or on files, and log its card's warnings. `Options` lists the options."""
@@ -41,11 +39,6 @@ def train(events: sources.Source, *, progress: Progress | None = None, **options
 
 def read_table(events: sources.Source, options: Options) -> pa.Table:
     return table_of([batch.arrow for batch in sources.batches(events, options.hints())])
-
-
-def announce(card: Mapping[str, Any]) -> None:
-    for warning in card["warnings"]:
-        _log.warning("%s", warning)
 
 
 def train_table(table: pa.Table, options: Options, progress: Progress) -> Model:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 from typer import Argument, BadParameter, Option
 
 if TYPE_CHECKING:
-    from ..client import Client
+    from ..client.client import Client
+    from ..client.documents import Documents
 
 
 def events_a_second(text: str) -> float:
@@ -61,6 +62,12 @@ class Service(ExitStack):
         super().__init__()
 
     def client(self, patience: float | None = None) -> "Client":
-        from ..client import Client
+        from ..client.client import Client
 
         return self.enter_context(Client(self.url, self.token, patience=patience))
+
+    def documents(self) -> "Documents":
+        """A client that starts sooner, and carries no events."""
+        from ..client.documents import Documents
+
+        return self.enter_context(Documents(self.url, self.token))

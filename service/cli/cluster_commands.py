@@ -47,6 +47,6 @@ def consume(
 @section.command
 def cluster(service: Service) -> None:
     """Print each trigger's Kafka workers, and how far they are behind."""
-    from . import remote
+    from . import display
 
-    remote.show(service.client().cluster())
+    display.document(service.documents().cluster())

@@ -18,7 +18,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from ..client import Client, ServiceError
+from ..client.client import Client
+from ..client.transport import ServiceError
 from . import display
 from .simulator import LABEL, Simulator
 

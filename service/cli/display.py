@@ -1,7 +1,8 @@
 """Progress bars and tables. Names come from users, so nothing is read as markup."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from ...events import sources
-from ...filters.counts import PATH_NAMES
+_COUNTS = "passed", "kept", "pure", "shared", "unknown", "suppressed", "evicted", "would_keep", "would_add", "threshold"
 
 out = Console(markup=False, highlight=False, emoji=False)
 out.width = out.width if out.is_terminal else 400  # A file or a pipe has no edge to wrap at.
 status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def document(value: object, indent: int | None = 2) -> None:
+    print(json.dumps(value, indent=indent))
 
 
 def bars() -> Progress:
@@ -24,7 +28,7 @@ def bars() -> Progress:
 
 
 @contextlib.contextmanager
-def file_progress() -> Iterator[sources.Progress]:
+def file_progress() -> Iterator[Callable[[Path, float], None]]:
     with bars() as progress:
         task = progress.add_task("reading", total=None)
 
@@ -61,8 +65,7 @@ def table(
 
 
 def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
-    columns = (*PATH_NAMES[:3], "shared", *PATH_NAMES[3:], "threshold")
-    counts = [name for name in columns if any(row.get(name) is not None for row in rates["paths"].values())]
+    counts = [name for name in _COUNTS if any(row.get(name) is not None for row in rates["paths"].values())]
     rows = (
         (path, *(number(row.get(count)) for count in counts), number(float(row["kept_hz"])))
         for path, row in rates["paths"].items()

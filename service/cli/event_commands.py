@@ -41,9 +41,9 @@ def filter_(
 @section.command
 def activate(trigger: TriggerName, menu: MenuFile, service: Service) -> None:
     """Create a trigger on the service, or change its menu."""
-    from . import remote
+    from . import display
 
-    remote.show(service.client().activate(trigger, menu))
+    display.document(service.client().activate(trigger, menu))
 
 
 @section.command

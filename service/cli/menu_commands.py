@@ -68,17 +68,17 @@ def explain(
 @section.command
 def replay(trigger: TriggerName, service: Service) -> None:
     """Put a trigger's error stream to its present menu."""
-    from . import remote
+    from . import display
 
-    remote.show(service.client().replay(trigger))
+    display.document(service.documents().replay(trigger))
 
 
 @section.command
 def history(trigger: TriggerName, service: Service) -> None:
     """Print every menu that a trigger has had."""
-    from . import remote
+    from . import display
 
-    remote.show(service.client().history(trigger))
+    display.document(service.documents().history(trigger))
 
 
 @section.command
@@ -88,6 +88,6 @@ def rollback(
     to: Annotated[int | None, Option(min=1, help="A version from the history. Default: the one before.")] = None,
 ) -> None:
     """Activate a past menu again."""
-    from . import remote
+    from . import display
 
-    remote.show(service.client().rollback(trigger, to))
+    display.document(service.documents().rollback(trigger, to))

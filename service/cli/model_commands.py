@@ -30,7 +30,7 @@ def _check_destination(out: Path | None, name: str | None, service: Service) -> 
     if out and not out.parent.is_dir():
         raise typer.BadParameter(f"cannot write {out}: there is no folder {out.parent}")
     if name:
-        service.client().models()
+        service.documents().models()
 
 
 @section.command

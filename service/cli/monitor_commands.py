@@ -29,7 +29,7 @@ def rates(
     """Show how much a trigger sees and keeps."""
     from . import monitoring
 
-    client = service.client()
+    client = service.documents()
     if history or step:
         monitoring.show(lambda: client.rate_history(trigger, window, step), monitoring.history, as_json, watch)
     else:
@@ -43,7 +43,7 @@ def thresholds(trigger: TriggerName, service: Service, window: Window = None, as
     """Show how the thresholds of the paths with a rank have moved."""
     from . import monitoring
 
-    monitoring.show(lambda: service.client().thresholds(trigger, window), monitoring.thresholds, as_json)
+    monitoring.show(lambda: service.documents().thresholds(trigger, window), monitoring.thresholds, as_json)
 
 
 @section.command
@@ -57,9 +57,10 @@ def label(
     random: Annotated[bool, Option("--random", help="These events were chosen at random to be labelled.")] = False,
 ) -> None:
     """Label kept events, from files of their ids and labels."""
-    from . import remote
+    from . import display
 
-    remote.show(service.client().label(trigger, files, label=label, positive=positive, random=random, **text), None)
+    counts = service.client().label(trigger, files, label=label, positive=positive, random=random, **text)
+    display.document(counts, None)
 
 
 @section.command
@@ -74,7 +75,7 @@ def efficiency(
     """Show each path's precision, and its share of all signal."""
     from . import monitoring
 
-    client = service.client()
+    client = service.documents()
     monitoring.show(
         lambda: client.efficiency(trigger, window, menu=menu, positive=positive), monitoring.efficiency, as_json
     )
@@ -96,7 +97,7 @@ def retrain(
     from . import cards
 
     logging.disable(logging.WARNING)  # The card's warnings are shown with it.
-    cards.show(service.client().retrain(trigger, model, **options))
+    cards.show(service.documents().retrain(trigger, model, **options))
 
 
 @section.command
@@ -109,4 +110,4 @@ def drift(
     """Show whether the stream, or a path's share of it, has changed."""
     from . import monitoring
 
-    monitoring.show(lambda: service.client().drift(trigger, step), monitoring.drift, as_json)
+    monitoring.show(lambda: service.documents().drift(trigger, step), monitoring.drift, as_json)

@@ -1,6 +1,5 @@
-"""The commands that talk to a service."""
+"""The commands that move events to or from a service."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,13 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from ...events.layout import layout_of
-from ..client import Client
+from ..client.client import Client
 from . import display
 from .sinks import sink
-
-
-def show(document: object, indent: int | None = 2) -> None:
-    print(json.dumps(document, indent=indent))
 
 
 def send(client: Client, trigger: str, files: list[Path], **options: Any) -> None:
@@ -22,7 +17,7 @@ def send(client: Client, trigger: str, files: list[Path], **options: Any) -> Non
         counts = client.send(trigger, files, progress, **options)
     if "resumed" in counts:
         display.status.print(f"Went on after the {counts['resumed']:,} events that an interrupted run had sent")
-    show(counts, None)
+    display.document(counts, None)
 
 
 def tail(pages: Iterator[pa.Table], out: Path | None) -> None:

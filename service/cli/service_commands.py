@@ -70,7 +70,7 @@ def status(service: Service, as_json: AsJson = False) -> None:
     """List the service's triggers and models."""
     from . import monitoring
 
-    client = service.client()
+    client = service.documents()
     monitoring.show(lambda: {"triggers": client.triggers(), "models": client.models()}, monitoring.status, as_json)
 
 

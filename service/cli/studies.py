@@ -9,7 +9,6 @@ from . import display
 from .arguments import Service, Text
 from .display import number
 from .offline import load_triggers
-from .remote import show
 
 #: `check` stops reading its sample after about so many events.
 _ENOUGH = 100_000
@@ -49,7 +48,7 @@ def backtest_files(
 
 def show_backtest(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        return show(report, None)
+        return display.document(report, None)
     unit, scale, heading = ("hz", 1, "events/s") if report["input_hz"] else ("share", 100, "% of input")
 
     def cells(name: str, row: dict[str, Any]) -> tuple[str, ...]:
@@ -77,5 +76,5 @@ def show_backtest(report: dict[str, Any], as_json: bool) -> None:
 
 def explain(menu: str, file: Path, row: int, models: list[str] | None, text: Text, service: Service) -> None:
     if Path(menu).is_file() or menu.endswith(SUFFIXES):
-        return show(load_triggers([Path(menu)], models, text)[0].explain(file, row))
-    show(service.client().explain(menu, file, row, **text))
+        return display.document(load_triggers([Path(menu)], models, text)[0].explain(file, row))
+    display.document(service.client().explain(menu, file, row, **text))

@@ -13,19 +13,20 @@ from ...events.dialect import Dialect
 from ...events.formats import Format
 from ...events.output import encode
 from ...events.tables import table_of
+from ...models.cards import announce
 from ...models.model import Model, load_model
 from ...models.options import Options
 from ..inputs import load_hints
-from .transport import ARROW, ServiceError, Transport, bodies
+from .bodies import ARROW, bodies
+from .documents import Documents
+from .transport import ServiceError
 
 
-class Models(Transport):
+class Models(Documents):
     def train(
         self, name: str, events: sources.Source, *, progress: Callable[[str, float], None] | None = None, **options: Any
     ) -> dict[str, Any]:
         """Train a new version of a model on the service, and return its card. An interrupt cancels the training."""
-        from ...models.training.train import announce
-
         job, pause = self.start_training(name, events, **options), 0.02
         try:
             while job["status"] in ("queued", "running"):
@@ -51,33 +52,15 @@ class Models(Transport):
         headers = ARROW | {"Prefer": "respond-async"}
         return self._json("POST", "models", name, params=params, content=body, headers=headers, timeout=None)
 
-    def job(self, job_id: str) -> dict[str, Any]:
-        """A training's `status`, `stage` and `progress`, and in the end its `model` or `error`."""
-        return self._json("GET", "jobs", job_id)
-
-    def cancel(self, job_id: str) -> dict[str, Any]:
-        return self._json("DELETE", "jobs", job_id)
-
     def upload(self, name: str, model: Model | str | os.PathLike[str]) -> dict[str, Any]:
         """Store a model, or a model file, as a new version."""
         content = (model if isinstance(model, Model) else load_model(model)).to_bytes()
         return self._json("PUT", "models", name, content=content)
 
-    def report(self, name: str) -> str:
-        """A model's report, as the text of an HTML file."""
-        return self._call("GET", "models", name, "/report").text
-
     def download(self, name: str) -> Model:
         return Model.from_bytes(
             self._call("GET", "models", name, headers={"Accept": "application/octet-stream"}).content
         )
-
-    def models(self) -> list[dict[str, Any]]:
-        """Each model's name, kind and versions."""
-        return list(self._call("GET", "models", None).json())
-
-    def card(self, name: str) -> dict[str, Any]:
-        return self._json("GET", "models", name)
 
     def score(self, name: str, events: sources.Source, **dialect: Any) -> pa.Table:
         return table_of(list(self.score_batches(name, events, **dialect)))

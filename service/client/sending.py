@@ -1,4 +1,4 @@
-"""Sending events to a trigger, each exactly once."""
+"""Sending events to a trigger, each exactly once, and later their labels."""
 
 import os
 from collections import Counter
@@ -11,9 +11,13 @@ from ...events.batch import Batch
 from ...events.dialect import Dialect
 from ...events.errors import Invalid, SieveError
 from ...events.hints import Hints
+from ...filters.keys import label_hints
 from ..inputs import load_hints
 from . import bookmarks
-from .transport import Transport, bodies
+from .bodies import bodies
+from .transport import Transport
+
+_EXAMPLES = 20
 
 
 class Sending(Transport):
@@ -72,6 +76,31 @@ class Sending(Transport):
             bookmarks.discard(place, mark)
         summary = _summary(marks)
         return ({"seen": summary["seen"]} if self._kafka else summary) | ({"resumed": resumed} if resumed else {})
+
+    def label(
+        self,
+        name: str,
+        labels: sources.Source,
+        *,
+        label: str | None = None,
+        positive: object = None,
+        random: bool = False,
+        **dialect: Any,
+    ) -> dict[str, Any]:
+        """Label kept events from a table, or files, of the menu's ids and a column `label`.
+
+        `random` says that the events were chosen at random, so that they may stand for those without a label.
+        Text files take the options `delimiter`, `decimal` and `header`.
+        """
+        ids = [] if sources.is_table(labels) else self._json("GET", "triggers", name).get("id", [])
+        params = {"label": label, "positive": None if positive is None else str(positive), "random": random}
+        total: dict[str, Any] = {"received": 0, "labelled": 0, "unknown": 0, "unknown_ids": []}
+        for body in bodies(sources.batches(labels, label_hints(ids, label).using(Dialect.of(**dialect)))):
+            answer = self._json(
+                "POST", "triggers", name, "/labels", params=params, timeout=None, repeatable=True, **body
+            )
+            total = {key: value + answer[key] for key, value in total.items()}
+        return total | {"unknown_ids": total["unknown_ids"][:_EXAMPLES]}
 
     def _post(self, name: str, batches: Iterator[Batch], input_rate: float | None, mark: bookmarks.Bookmark) -> int:
         """Returns how many events had arrived before."""

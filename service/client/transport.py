@@ -1,28 +1,21 @@
-"""Requests to the service, and the bodies that carry events."""
+"""Requests to the service, and their retries."""
 
 import itertools
 import os
 import random
 import ssl
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import httpx
-import numpy as np
 
-from ...events.batch import END_OF_STREAM, Batch
 from ...events.errors import SieveError
-from ...events.formats import Format
 
 if TYPE_CHECKING:
     from ..kafka.sender import Sender
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-ARROW = {"Content-Type": Format.ARROW_STREAM.value}
-#: A request holds about this many bytes of events, in record batches small enough to stay in the server's cache.
-_REQUEST_BYTES, _BATCH_BYTES = 1 << 24, 1 << 20
 #: Seconds to keep retrying by default; for a service that has never answered, whose address may well be wrong, fewer.
 _PATIENCE, _FIRST_PATIENCE = 120, 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5
@@ -112,46 +105,3 @@ def _is_lasting(error: BaseException | None) -> bool:
     if isinstance(error, httpx.UnsupportedProtocol | httpx.LocalProtocolError | ssl.SSLCertVerificationError):
         return True
     return error is not None and _is_lasting(error.__cause__ or error.__context__)
-
-
-def bodies(batches: Iterator[Batch], skipped: int = 0) -> Iterator[dict[str, Any]]:
-    """The arguments of requests that carry the batches, but for their first `skipped` events.
-
-    The messages of each are left unjoined.
-    """
-    parts: list[bytes] = []
-    size, layout = 0, None
-
-    def body() -> dict[str, Any]:
-        content = [*parts, END_OF_STREAM]
-        return {"content": content, "headers": ARROW | {"Content-Length": str(sum(map(len, content)))}}
-
-    for batch in batches:
-        for piece in _pieces(batch):
-            if skipped:
-                first, skipped = skipped, max(skipped - piece.rows, 0)
-                if first >= piece.rows:
-                    continue
-                piece = piece.take(np.arange(first, piece.rows))
-            if parts and (piece.layout is not layout or size >= _REQUEST_BYTES):
-                yield body()
-                parts, size = [], 0
-            layout = piece.layout
-            parts += [*([] if parts else [layout.message]), piece.message().tobytes()]
-            size += len(parts[-1])
-    if parts:
-        yield body()
-
-
-def _pieces(batch: Batch) -> Iterator[Batch]:
-    layout, arrow = batch.layout, batch.arrow
-    size = batch.rows * layout.row_bits // 8 if layout.flat else arrow.nbytes
-    step = max(batch.rows * max(_BATCH_BYTES, 8192 * len(layout.names)) // max(size, 1), 1)
-    if step >= batch.rows:
-        yield batch
-        return
-    for start in range(0, batch.rows, step):
-        if layout.shares_values:  # A slice would drag every value of the whole along.
-            yield batch.take(np.arange(start, min(start + step, batch.rows)))
-        else:
-            yield Batch.of(arrow.slice(start, step), layout)

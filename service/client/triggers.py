@@ -11,7 +11,8 @@ from ...events.errors import Invalid
 from ...events.tables import table_of
 from ...filters.menu import MenuSource, load_menu
 from ..inputs import load_hints
-from .transport import Transport, bodies
+from .bodies import bodies
+from .transport import Transport
 
 _PAGE = 100_000
 
@@ -20,21 +21,6 @@ class Triggers(Transport):
     def activate(self, name: str, menu: MenuSource) -> dict[str, Any]:
         """Make a menu the trigger's own, and return it with its models pinned."""
         return self._json("PUT", "triggers", name, json=load_menu(menu).document())
-
-    def triggers(self) -> list[dict[str, Any]]:
-        """Each trigger's active menu, with its `name`."""
-        return list(self._call("GET", "triggers", None).json())
-
-    def menu(self, name: str) -> dict[str, Any]:
-        return self._json("GET", "triggers", name)
-
-    def history(self, name: str) -> list[dict[str, Any]]:
-        """Every menu that a trigger has had, oldest first."""
-        return list(self._call("GET", "triggers", name, "/history").json())
-
-    def rollback(self, name: str, to: int | None = None) -> dict[str, Any]:
-        """Activate a version from the history again; by default, the one before."""
-        return self._json("POST", "triggers", name, "/rollback", params={"to": to})
 
     def backtest(
         self, name: str, menu: MenuSource, *, path: str | None = None, input_rate: float | None = None
@@ -48,14 +34,6 @@ class Triggers(Transport):
         hints = load_hints(self._json("GET", "triggers", name, "/inputs")["columns"]).using(Dialect.of(**dialect))
         event = sources.one_event(sources.batches(events, hints), row)
         return self._json("POST", "triggers", name, "/explain", **next(bodies(iter([event]))))
-
-    def replay(self, name: str) -> dict[str, Any]:
-        """Put the error stream to the active menu."""
-        return self._json("POST", "triggers", name, "/replay", timeout=None)
-
-    def archive(self, name: str) -> None:
-        """Move every event stored so far to the Parquet archive now."""
-        self._call("POST", "triggers", name, "/archive", repeatable=True, timeout=None)
 
     def pages(
         self,

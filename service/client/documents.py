@@ -1,16 +1,53 @@
-"""The client's calls for watching a trigger."""
+"""The client's calls that carry no events, models or menus of the caller's. They load neither pyarrow nor Numba."""
 
 from typing import Any
 
-from ...events import sources
-from ...events.dialect import Dialect
-from ...filters.keys import label_hints
-from .transport import Transport, bodies
-
-_EXAMPLES = 20
+from ...models.cards import announce
+from .transport import Transport
 
 
-class Monitoring(Transport):
+class Documents(Transport):
+    def triggers(self) -> list[dict[str, Any]]:
+        """Each trigger's active menu, with its `name`."""
+        return list(self._call("GET", "triggers", None).json())
+
+    def menu(self, name: str) -> dict[str, Any]:
+        return self._json("GET", "triggers", name)
+
+    def history(self, name: str) -> list[dict[str, Any]]:
+        """Every menu that a trigger has had, oldest first."""
+        return list(self._call("GET", "triggers", name, "/history").json())
+
+    def rollback(self, name: str, to: int | None = None) -> dict[str, Any]:
+        """Activate a version from the history again; by default, the one before."""
+        return self._json("POST", "triggers", name, "/rollback", params={"to": to})
+
+    def replay(self, name: str) -> dict[str, Any]:
+        """Put the error stream to the active menu."""
+        return self._json("POST", "triggers", name, "/replay", timeout=None)
+
+    def archive(self, name: str) -> None:
+        """Move every event stored so far to the Parquet archive now."""
+        self._call("POST", "triggers", name, "/archive", repeatable=True, timeout=None)
+
+    def models(self) -> list[dict[str, Any]]:
+        """Each model's name, kind and versions."""
+        return list(self._call("GET", "models", None).json())
+
+    def card(self, name: str) -> dict[str, Any]:
+        return self._json("GET", "models", name)
+
+    def report(self, name: str) -> str:
+        """A model's report, as the text of an HTML file."""
+        return self._call("GET", "models", name, "/report").text
+
+    def job(self, job_id: str) -> dict[str, Any]:
+        """A training's `status`, `stage` and `progress`, and in the end its `model` or `error`."""
+        return self._json("GET", "jobs", job_id)
+
+    def cancel(self, job_id: str) -> dict[str, Any]:
+        return self._json("DELETE", "jobs", job_id)
+
     def rates(self, name: str, window: float | None = None) -> dict[str, Any]:
         """Counts and rates since the trigger was created, or over the last `window` seconds."""
         return self._json("GET", "triggers", name, "/rates", params={"window": window})
@@ -25,31 +62,6 @@ class Monitoring(Transport):
         """The thresholds of the paths with a rank, over time."""
         return list(self._call("GET", "triggers", name, "/thresholds", params={"window": window}).json())
 
-    def label(
-        self,
-        name: str,
-        labels: sources.Source,
-        *,
-        label: str | None = None,
-        positive: object = None,
-        random: bool = False,
-        **dialect: Any,
-    ) -> dict[str, Any]:
-        """Label kept events from a table, or files, of the menu's ids and a column `label`.
-
-        `random` says that the events were chosen at random, so that they may stand for those without a label.
-        Text files take the options `delimiter`, `decimal` and `header`.
-        """
-        ids = [] if sources.is_table(labels) else self._json("GET", "triggers", name).get("id", [])
-        params = {"label": label, "positive": None if positive is None else str(positive), "random": random}
-        total: dict[str, Any] = {"received": 0, "labelled": 0, "unknown": 0, "unknown_ids": []}
-        for body in bodies(sources.batches(labels, label_hints(ids, label).using(Dialect.of(**dialect)))):
-            answer = self._json(
-                "POST", "triggers", name, "/labels", params=params, timeout=None, repeatable=True, **body
-            )
-            total = {key: value + answer[key] for key, value in total.items()}
-        return total | {"unknown_ids": total["unknown_ids"][:_EXAMPLES]}
-
     def efficiency(
         self, name: str, window: float | None = None, *, menu: str | None = None, positive: object = None
     ) -> dict[str, Any]:
@@ -59,8 +71,6 @@ class Monitoring(Transport):
 
     def retrain(self, name: str, model: str | None = None, **options: Any) -> dict[str, Any]:
         """Train a new version of a trigger's model on its labelled events, and return the card. It is not activated."""
-        from ...models.training.train import announce
-
         card = self._json("POST", "triggers", name, "/retrain", params={"model": model} | options, timeout=None)
         announce(card)
         return card

@@ -70,6 +70,8 @@ class Batch:
         """What follows the layout's own message in an IPC stream of this batch: dictionaries, then the records."""
         if self._message is not None:
             return self._message.data
+        if not self.layout.has_dictionaries:
+            return memoryview(self.arrow.serialize())
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, self.layout.schema) as writer:
             writer.write_batch(self.arrow)

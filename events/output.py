@@ -1,19 +1,15 @@
 """Writing tables in each format."""
 
-import base64
-import math
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pydantic_core
 
 from .arrays import is_text, plain
 from .errors import Invalid
 from .formats import DELIMITERS, Format
-from .hints import FROM_TEXT, INEXACT
+from .json_output import json_cells, json_rows
 
 _t = pa.types
 _TEXT_ROWS = 8192
@@ -71,49 +67,15 @@ def _write_parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch], sink: A
 
 
 def _write_json(batches: Iterable[pa.RecordBatch], as_array: bool, sink: Any) -> None:
-    separator = b""
-    sink.write(b"[" if as_array else b"")
-    for batch in batches:
-        names = batch.schema.names
-        columns = [json_values(column, field) for column, field in zip(batch.columns, batch.schema, strict=True)]
-        events = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-        if as_array:
-            sink.write(separator + dump_json(events)[1:-1])
-            separator = b","
-        else:
-            sink.write(b"\n".join(map(dump_json, events)) + b"\n")
-    sink.write(b"]" if as_array else b"")
-
-
-def dump_json(value: Any) -> bytes:
-    return pydantic_core.to_json(value, inf_nan_mode="null", fallback=str)
-
-
-def json_values(column: pa.Array, field: pa.Field | None = None) -> list[Any]:
-    column = plain(column)
-    kind = column.type
-    if _t.is_timestamp(kind):  # Python's own times stop at microseconds.
-        return list(pc.replace_substring(column.cast(pa.string()), " ", "T").to_pylist())
-    if _t.is_time(kind) or _t.is_date(kind):
-        return list(column.cast(pa.string()).to_pylist())
-    values: list[Any] = (column.cast(pa.int64()) if _t.is_duration(kind) else column).to_pylist()
-    if field and field.metadata == FROM_TEXT and _t.is_float64(kind):
-        return [int(x) if x is not None and _whole(x) else x for x in values]
-    return values if _t.is_primitive(kind) or is_text(kind) else list(map(_json_value, values))
-
-
-def _whole(x: float) -> bool:
-    return x.is_integer() and abs(x) < INEXACT and (x != 0 or math.copysign(1, x) > 0)
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _json_value(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_json_value, value))
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return str(value) if isinstance(value, Decimal) else value
+    if not as_array:
+        for batch in batches:
+            sink.write(json_rows(batch, "\n"))
+        return
+    sink.write(b"[")
+    for number, batch in enumerate(batches):
+        sink.write(b"," if number else b"")
+        sink.write(json_rows(batch, ",")[:-1])
+    sink.write(b"]")
 
 
 def _write_csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], delimiter: str, sink: Any) -> None:
@@ -123,21 +85,16 @@ def _write_csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], delimiter: 
     header = pa.table([pa.nulls(0)] * len(names), names)
     pyarrow.csv.write_csv(header, sink, pyarrow.csv.WriteOptions(delimiter=delimiter))
     for batch in batches:
-        cells = pa.table(list(map(_csv_cells, batch.columns, schema)), names)
+        cells = pa.table(list(map(_csv_cells, batch.columns)), names)
         pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter))
 
 
-def _csv_cells(column: pa.Array, field: pa.Field) -> pa.Array:
+def _csv_cells(column: pa.Array) -> pa.Array:
     column = plain(column)
     kind = column.type
     if (_t.is_primitive(kind) and not _t.is_interval(kind)) or _t.is_decimal(kind):
         return column
-    if not is_text(kind):
-        values = json_values(column, field)
-        column = pa.array(
-            [x if x is None or isinstance(x, str) else dump_json(x).decode() for x in values], pa.string()
-        )
-    return _defused(column)
+    return _defused(column if is_text(kind) else json_cells(column))
 
 
 def _defused(texts: pa.Array) -> pa.Array:

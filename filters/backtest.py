@@ -15,7 +15,7 @@ from ..events.expressions.comparisons import GREATER, LESS, OUTCOMES, mirrored
 from ..events.expressions.syntax import conjuncts
 from ..events.expressions.values import TRUE, UNKNOWN, Frame, Kind
 from ..events.jit import Array
-from ..events.output import json_values
+from ..events.json_output import json_values
 from ..models.intervals import Sum, poisson
 from .budgets import chances_at, cut, tally
 from .legend import SEQ, TIME

@@ -13,7 +13,7 @@ from ..events.expressions.nodes import Literal
 from ..events.expressions.results import as_arrow
 from ..events.expressions.syntax import conjuncts
 from ..events.expressions.values import TRUE, UNKNOWN, Frame
-from ..events.output import dump_json, json_values
+from ..events.json_output import dump_json, json_values
 from .admit import Decisions, admit
 from .counts import PER_PATH, SUPPRESSED, TOTALS
 from .legend import PATHS

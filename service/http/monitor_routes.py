@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from ...events.dialect import Dialect
 from ...events.errors import Invalid, no_such
-from ...events.output import dump_json
+from ...events.json_output import dump_json
 from ...filters.keys import label_hints
 from ...models.options import Options
 from ..errors import NotFound

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ...events.batch import Batch
 from ...events.errors import Invalid
-from ...events.output import dump_json, json_values
+from ...events.json_output import dump_json, json_values
 from ...filters.explain import explain
 from ...filters.legend import ERROR, MENU, SEQ, TIME, WEIGHT
 from ...filters.menu import load_menu

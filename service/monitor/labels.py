@@ -1,12 +1,14 @@
 """Late labels: reading a table of them, joining it to the kept events, and storing the result."""
 
 import asyncio
+import contextlib
 import json
 import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ...events.arrays import plain
 from ...events.batch import Batch
@@ -14,7 +16,7 @@ from ...events.columns import FRAME_INDEX
 from ...events.errors import Invalid, listing
 from ...events.hints import INEXACT
 from ...events.jit import Array
-from ...events.output import json_values
+from ...events.json_output import json_values
 from ...filters.keys import id_keys
 from ...models.model import Model
 from ..engine import Engine
@@ -40,7 +42,8 @@ class Posted(NamedTuple):
 
 def read(batches: Iterable[Batch], ids: list[str], column: str | None) -> Posted:
     """The labels are in `column`; by default in the one named label, or else the only one that is no id."""
-    parts, keys, codes, classes = [], [np.empty(0, np.uint64)], list[int](), dict[Label | None, int]({None: 0})
+    parts, keys, codes = [], [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
+    classes: dict[Label | None, int] = {None: 0}
     for batch in (batch for batch in batches if batch.rows):
         keys.append(id_keys(batch, ids))
         others = [name for name in batch.layout.names if name not in (*ids, *FRAME_INDEX)]
@@ -48,12 +51,22 @@ def read(batches: Iterable[Batch], ids: list[str], column: str | None) -> Posted
             found = f"; say which of {listing(others)} holds them" if others else ", beside the ids"
             raise Invalid(f'the labels need a column named "label"{found}')
         name = column or ("label" if "label" in others else others[0])
-        values = plain(batch.arrow.column(batch.layout.position(name))).to_pylist()
-        codes += [classes.setdefault(_label(value, name), len(classes)) for value in values]
+        values, places = _distinct(plain(batch.arrow.column(batch.layout.position(name))))
+        own = [classes.setdefault(_label(value, name), len(classes)) for value in values]
+        codes.append(np.array(own, np.int32)[places])
         if len(classes) > _MOST_CLASSES + 1:
             raise Invalid(f'column "{name}" has more than {_MOST_CLASSES:,} different values; a label names a class')
         parts.append(Batch.of(batch.arrow.select(ids)))
-    return Posted(parts, np.concatenate(keys), np.array(codes, np.int32), [c for c in classes if c is not None])
+    return Posted(parts, np.concatenate(keys), np.concatenate(codes), [c for c in classes if c is not None])
+
+
+def _distinct(column: pa.Array) -> tuple[list[Any], Array]:
+    """Some values, and the place of each row's among them."""
+    with contextlib.suppress(pa.ArrowNotImplementedError):
+        if not pa.types.is_null(column.type):
+            encoded = column.dictionary_encode("encode")
+            return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    return column.to_pylist(), np.arange(len(column))
 
 
 def _label(value: Any, column: str) -> Label | None:
@@ -117,10 +130,10 @@ class Labels:
 
     def _join(self, posted: Posted) -> tuple[Array, Array, Array]:
         """The places in the index that get a label, their codes, and the rows of the table that name no kept event."""
-        keys, from_the_end = np.unique(posted.keys[::-1], return_index=True)
+        keys, from_the_end, own = np.unique(posted.keys[::-1], return_index=True, return_inverse=True)
         where, found = _find(keys, self.index.rows["key"])
         (places,) = (found & (self.index.rows["key"] != 0)).nonzero()
-        unknown = np.flatnonzero(~np.isin(posted.keys, keys[where[places]]))
+        unknown = np.flatnonzero(np.bincount(where[places], minlength=len(keys))[own[::-1]] == 0)
         return places, posted.codes[::-1][from_the_end[where[places]]], unknown
 
 

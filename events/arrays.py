@@ -1,6 +1,8 @@
 """Small conversions between NumPy and Arrow arrays."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,13 @@ from .jit import Array
 
 _TYPES = {np.dtype(name): pa.type_for_alias(name) for name in ("float64", "int64", "int32")}
 UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+
+
+def pooled(dtype: Any, *shape: int) -> Array:
+    """Like `np.empty`. A large one comes from Arrow's pool, as malloc may fault every page of it in anew each time."""
+    if (count := math.prod(shape)) < 1 << 15:
+        return np.empty(shape, dtype)
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype).reshape(shape)
 
 
 def wrap(values: Array, valid: Array | None = None, kind: pa.DataType | None = None) -> pa.Array:

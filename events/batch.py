@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from .arrays import wrap
+from .arrays import pooled, wrap
 from .errors import Invalid
 from .jit import Array
 from .layout import Layout, layout_of
@@ -103,7 +103,7 @@ class Batch:
 def packed(layout: Layout, slots: Array, ends: Array, rows: Array) -> Batch:
     """Copy rows of flat batches, given their slots and running row counts, into one batch."""
     template, header = layout.template
-    out = np.empty(len(template) + (len(rows) * layout.row_bits >> 3) + 16 * len(layout.names) + 8, np.uint8)
+    out = pooled(np.uint8, len(template) + (len(rows) * layout.row_bits >> 3) + 16 * len(layout.names) + 8)
     size = pack(slots, ends, rows, layout.shape, template, header, ends.copy(), out)
     return Batch(layout, len(rows), message=out[:size])
 

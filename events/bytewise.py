@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from .arrays import pooled
 from .jit import Array, intrinsic
 
 #: Kernels read up to so many bytes beyond the text.
@@ -16,7 +17,7 @@ _I8, _I64 = ir.IntType(8), ir.IntType(64)
 
 def padded(text: bytes | memoryview) -> Array:
     """A copy of a text, with zeros behind it."""
-    memory = np.empty(len(text) + PADDING, np.uint8)
+    memory = pooled(np.uint8, len(text) + PADDING)
     memory.data[: len(text)], memory[len(text) :] = text, 0
     return memory[: len(text)]
 

@@ -1,5 +1,6 @@
 """Splitting any delimited text into cells, with pyarrow."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -10,17 +11,17 @@ from .errors import TooLarge, Unreadable
 from .headings import Heading
 from .numerals import single_spaced
 
-_LONGEST_LINE = 1 << 24
+_LONGEST_LINE, _AHEAD = 1 << 24, 1 << 12
+_BREAK = re.compile(rb"\n|\r(?=[^\n])")
 
 
 def any_blocks(file: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
     size = file.size() - heading.start
-    stream = file.get_stream(heading.start, size)  # A position of its own, since pyarrow reads ahead on a thread.
     if heading.delimiter == " ":
-        texts = map(single_spaced, whole_lines(stream, step))
+        texts = map(single_spaced, whole_lines(file, heading.start, step))
         blocks = chain.from_iterable(_cells(pa.BufferReader(text), heading, len(text) + 1) for text in texts)
-    else:
-        blocks = chain(_cells(stream, heading, step))
+    else:  # With a position of its own, since pyarrow reads ahead on a thread.
+        blocks = chain(_cells(file.get_stream(heading.start, size), heading, step))
     for count, block in enumerate(blocks, 1):
         file.seek(heading.start + min(count * step, size))  # For whoever shows progress.
         yield block
@@ -52,12 +53,17 @@ def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.Re
             raise
 
 
-def whole_lines(file: pa.NativeFile, size: int) -> Iterator[bytes]:
-    rest = b""
-    while block := file.read(size):
-        end = (block.rfind(b"\n") + 1) or (block.rfind(b"\r") + 1)
-        if end:
-            yield b"".join([rest, memoryview(block)[:end]])
-        if len(rest := block[end:] if end else rest + block) > _LONGEST_LINE:
-            raise TooLarge(f"a line is longer than {_LONGEST_LINE:,} bytes")
-    yield rest
+def whole_lines(file: pa.NativeFile, start: int, size: int) -> Iterator[bytes]:
+    """The text from `start`, in blocks that go on from `size` bytes to the end of a line."""
+    while start < file.size():
+        stop = start + size
+        while stop < file.size():
+            if stop - start - size > _LONGEST_LINE:
+                raise TooLarge(f"a line is longer than {_LONGEST_LINE:,} bytes")
+            found = _BREAK.search(file.read_at(min(_AHEAD, file.size() - stop), stop))
+            stop += found.end() if found else _AHEAD
+            if found:
+                break
+        file.seek(start)
+        yield file.read(min(stop, file.size()) - start)
+        start = stop

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from . import literals
-from .arrays import wrap
+from .arrays import pooled, wrap
 from .bytewise import PADDING, equal_bytes
 from .cells import Cells
-from .jit import Array, address_of, kernel, peek, poke, wrapping
+from .jit import Array, address_of, char, kernel, peek, poke, wrapping
 from .literals import ANY_CASE, BOOLEAN, FLOAT, HARD_FLOAT, INTEGER, LARGE, LENGTH_BITS, NULL, STRING
 from .numerals import without_absent
 from .simd import count_bits, lowest_bit
@@ -38,7 +38,7 @@ def plain_block(
 ) -> tuple[list[Cells], int] | None:
     """The columns of the whole lines among `most` bytes from `start`, and their size; None unless they are plain."""
     size = taken = min(most, file.size() - start)
-    memory = np.empty(size + 1 + PADDING, np.uint8)
+    memory = pooled(np.uint8, size + 1 + PADDING)
     file.seek(start)
     file.readinto(memory[:size])
     tail = memory[max(size - _LONGEST_LINE, 0) : size].tobytes()
@@ -50,7 +50,7 @@ def plain_block(
     memory[size:] = 0
     if size < 2 or width < 2 or not delimiter.isascii():  # pyarrow passes over an empty line, even of a lone column.
         return None
-    text, marks = memory[:size], np.empty(size + 72, np.int32)
+    text, marks = memory[:size], pooled(np.int32, size + 72)
     if not (rows := _split(text, ord(delimiter), width, marks)):
         return None
     read = cache(partial(_columns, text, marks, width, rows))
@@ -60,7 +60,7 @@ def plain_block(
 def _columns(text: Array, marks: Array, width: int, rows: int, mark: str, count: int = 0) -> list[Any]:
     """The first `count` columns, or else all."""
     shape = count or width, rows
-    words, kinds, present = np.empty(shape, np.int64), np.empty(shape, np.uint8), np.zeros(shape[0], np.int64)
+    words, kinds, present = pooled(np.int64, *shape), pooled(np.uint8, *shape), np.zeros(shape[0], np.int64)
     _read(text, marks, width, ord(mark), words, kinds, present)
     return list(zip(words, kinds, present.tolist(), strict=True))
 
@@ -152,7 +152,7 @@ def _read(text: Array, marks: Array, width: int, mark: int, words: Array, kinds:
                 stop -= peek(np.uint8, base, max(stop - 1, start)) == _CR
                 if peek(np.uint8, base, start) == _QUOTE:
                     start, stop = start + 1, stop - 1
-                if peek(np.uint8, base, start) > ord("9"):
+                if peek(np.uint8, base, start) > char("9"):
                     end, kind, word = literals.keyword(base, start, ANY_CASE)
                 else:
                     end, kind, word = literals.number(base, start, mark)

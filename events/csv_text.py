@@ -58,8 +58,8 @@ def _check_utf8(file: pa.NativeFile) -> None:
 
 
 def _check_quotes(file: pa.NativeFile, heading: Heading) -> None:
-    file.seek(len(codecs.BOM_UTF8) if file.read_at(min(3, file.size()), 0) == codecs.BOM_UTF8 else 0)
-    texts = whole_lines(file, min(file.size(), WHOLE // 4))
+    start = len(codecs.BOM_UTF8) if file.read_at(min(3, file.size()), 0) == codecs.BOM_UTF8 else 0
+    texts = whole_lines(file, start, WHOLE // 4)
     check_quotes(map(single_spaced, texts) if heading.delimiter == " " else texts, heading)
 
 

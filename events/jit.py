@@ -77,6 +77,14 @@ def poke(_: Any, dtype: Any, address: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def char(_: Any, letter: Any) -> Any:
+    """`ord` of a literal, without the cost of compiling Numba's strings."""
+    if not isinstance(letter, numba.types.StringLiteral):
+        return None
+    return numba.int64(letter), lambda context, *_: context.get_constant(numba.int64, ord(letter.literal_value))
+
+
+@intrinsic
 def size_of(_: Any, dtype: Any) -> Any:
     size = dtype.instance_type.bitwidth // 8
     return numba.int64(dtype), lambda context, *_: context.get_constant(numba.int64, size)

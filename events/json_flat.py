@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from . import literals
-from .arrays import wrap
+from .arrays import pooled, wrap
 from .bytewise import equal_bytes, padded
-from .jit import Array, address_of, kernel, peek, spliced
+from .jit import Array, address_of, char, kernel, peek, spliced
 from .literals import BOOLEAN, FLOAT, HARD_FLOAT, LENGTH_BITS, NULL, STRING
 from .simd import lowest_bit
 
@@ -44,7 +44,7 @@ def flat_objects(text: bytes) -> pa.StructArray | None:
         return None
     bounds = np.cumsum([0, *map(len, between), len(end[0])])
     most = len(text) // (int(bounds[-1]) + len(names)) + 1
-    words, kinds = np.empty((len(names), most), np.int64), np.empty((len(names), most), np.uint8)
+    words, kinds = pooled(np.int64, len(names), most), pooled(np.uint8, len(names), most)
     source = padded(memoryview(text)[: stop - is_array])
     count = _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds)
     columns = [_column(source, own[:count], kind[:count]) for own, kind in zip(words, kinds, strict=True) if count]
@@ -70,13 +70,13 @@ def _column(text: Array, words: Array, kinds: Array) -> pa.Array | None:
 def _string(text: Array, start: int) -> tuple[int, int, int]:
     """Like `literals.number`, for a string without escapes."""
     base, stop = address_of(text), start
-    while stop < len(text) and not equal_bytes(base + stop, ord('"')):
+    while stop < len(text) and not equal_bytes(base + stop, char('"')):
         stop += 64
     if stop >= min(len(text), start + _LONGEST_STRING):
         return -1, 0, 0
-    stop, odd = stop + lowest_bit(equal_bytes(base + stop, ord('"'))), False
+    stop, odd = stop + lowest_bit(equal_bytes(base + stop, char('"'))), False
     for at in range(start, stop):
-        odd |= (peek(np.uint8, base, at) < ord(" ")) | (peek(np.uint8, base, at) == ord("\\"))
+        odd |= (peek(np.uint8, base, at) < char(" ")) | (peek(np.uint8, base, at) == char("\\"))
     return -1 if odd else stop + 1, STRING, start << LENGTH_BITS | (stop - start)
 
 
@@ -94,18 +94,18 @@ def _read(text: Array, at: int, is_array: bool, between: Array, bounds: Array, w
                 at, expected, left = at + taken, expected + 8, left - 8
             if key == len(words):
                 break
-            if peek(np.uint8, base, at) == ord('"'):
+            if peek(np.uint8, base, at) == char('"'):
                 at, kind, word = _string(text, at + 1)
-            elif peek(np.uint8, base, at) > ord("9"):
+            elif peek(np.uint8, base, at) > char("9"):
                 at, kind, word = literals.keyword(base, at, 0)
             else:
-                at, kind, word = literals.number(base, at, ord("."))
+                at, kind, word = literals.number(base, at, char("."))
             if at < 0:
                 return 0
             words[key, row], kinds[key, row] = word, kind
         commas = 0
         while peek(np.uint8, base, at) in (32, 10, 13, 9, 44):
-            commas, at = commas + (peek(np.uint8, base, at) == ord(",")), at + 1
+            commas, at = commas + (peek(np.uint8, base, at) == char(",")), at + 1
         if commas != (is_array and at < len(text)):
             return 0
         if at == len(text):

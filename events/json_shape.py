@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from .errors import Invalid, Unreadable
-from .jit import Array, kernel, wrapping
+from .jit import Array, char, kernel, wrapping
 from .limits import MAX_COLUMNS, MAX_NESTING, Allowance, check_columns, check_nesting
 
 _SEED = random.getrandbits(62)
@@ -51,27 +51,27 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
     for at in range(len(text)):
         byte = text[at]
         if quoted:
-            quoted, escaped = escaped or byte != ord('"'), not escaped and byte == ord("\\")
+            quoted, escaped = escaped or byte != char('"'), not escaped and byte == char("\\")
             word = wrapping(word ^ byte, 0x100000001B3, 0)
             continue
-        if depth == 0 and byte != ord("{"):
-            if is_array and byte == ord(","):
-                text[at] = ord(" ")
-            elif byte > ord(" "):
+        if depth == 0 and byte != char("{"):
+            if is_array and byte == char(","):
+                text[at] = char(" ")
+            elif byte > char(" "):
                 return deepest, count, cells, np.int64(byte)  # type: ignore[return-value]
             continue
-        opens, slot = byte == ord("[") or byte == ord("{"), stack[depth, _LIST]
-        if byte == ord('"'):
+        opens, slot = byte == char("[") or byte == char("{"), stack[depth, _LIST]
+        if byte == char('"'):
             quoted, word = True, wrapping(stack[depth, _PATH], _MIX, 0)
-        elif byte == ord("]") or byte == ord("}"):
+        elif byte == char("]") or byte == char("}"):
             depth -= 1
-        elif (byte == ord(",") and stack[depth, _IS_LIST]) or (opens and depth == 0):
+        elif (byte == char(",") and stack[depth, _IS_LIST]) or (opens and depth == 0):
             paths[slot, _ELEMENTS] += 1
             cells += paths[slot, _WIDTH]
         if opens and stack[depth, _IS_LIST]:
             path = stack[depth, _PATH]
-        if byte == ord(":") or byte == ord("["):
-            path = (word if byte == ord(":") else wrapping(path, _MIX, seed)) | 2
+        if byte == char(":") or byte == char("["):
+            path = (word if byte == char(":") else wrapping(path, _MIX, seed)) | 2
             entry = (path >> 40) & (len(paths) - 1)
             while paths[entry, _PATH] != path and paths[entry, _PATH] != 0:
                 entry = (entry + 1) & (len(paths) - 1)
@@ -79,14 +79,14 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
                 paths[entry, _PATH], count = path, count + 1
                 paths[slot, _WIDTH] += 1
                 cells += paths[slot, _ELEMENTS]
-            if byte == ord("["):
+            if byte == char("["):
                 slot = entry
                 paths[slot, _ELEMENTS] += 1
                 paths[slot, _WIDTH] = max(paths[slot, _WIDTH], 1)
                 cells += paths[slot, _WIDTH]
         if opens:
             depth, deepest = depth + 1, max(deepest, depth + 1)
-            stack[depth, _PATH], stack[depth, _LIST], stack[depth, _IS_LIST] = path, slot, byte == ord("[")
+            stack[depth, _PATH], stack[depth, _LIST], stack[depth, _IS_LIST] = path, slot, byte == char("[")
         if depth == len(stack) - 1 or 2 * count >= len(paths) - 1:
             break
     return deepest, count, cells, 0

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .bytewise import high_product, leading_zeros, non_digits
-from .jit import Array, Integer, address_of, inline, kernel, peek, poke, spliced, wrapping
+from .jit import Array, Integer, address_of, char, inline, kernel, peek, poke, spliced, wrapping
 from .simd import lowest_bit
 
 #: Bits, so that those of a column can be joined. LARGE stands beside INTEGER where a float64 might round it.
@@ -60,28 +60,28 @@ def _nearest(whole: Integer, power: int) -> int:
 @inline
 def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
     """The end, kind and word of the number at `start` of a padded text. The end is -1 unless JSON would write it so."""
-    negative: Integer = np.int64(peek(np.uint8, base, start) == ord("-"))
+    negative: Integer = np.int64(peek(np.uint8, base, start) == char("-"))
     first = base + start + negative
     others = non_digits(first)
     size = point = lowest_bit(others)
-    if size == 0 or (size > 1 and peek(np.uint8, first, 0) == ord("0")):
+    if size == 0 or (size > 1 and peek(np.uint8, first, 0) == char("0")):
         return -1, 0, 0
     whole = _appended(np.uint64(0), first, size)
-    digits, power = size - (peek(np.uint8, first, 0) == ord("0")), 0
+    digits, power = size - (peek(np.uint8, first, 0) == char("0")), 0
     if peek(np.uint8, first, size) == mark:
         count = lowest_bit(others >> (size + 1))
         if count == 0:
             return -1, 0, 0
         whole = _appended(whole, first + size + 1, count)
         size, digits, power = size + 1 + count, digits + count, -count
-    if peek(np.uint8, first, size) | 32 == ord("e"):
+    if peek(np.uint8, first, size) | 32 == char("e"):
         sign = peek(np.uint8, first, size + 1)
-        size += 1 + ((sign == ord("+")) | (sign == ord("-")))
+        size += 1 + ((sign == char("+")) | (sign == char("-")))
         count = lowest_bit(others >> size)
         if not 0 < count <= 3:
             return -1, 0, 0
         stated: Integer = np.int64(_appended(np.uint64(0), first + size, count))
-        size, power = size + count, power - stated if sign == ord("-") else power + stated
+        size, power = size + count, power - stated if sign == char("-") else power + stated
     end = start + negative + size if size < 32 and power < 270 else -1
     if size == point:
         value = np.int64(whole)

@@ -143,8 +143,5 @@ def _read(file: pa.NativeFile, form: Format, hints: Hints) -> Iterator[Batch]:
     elif file.size() <= 4 * _BLOCK or form is Format.JSON:
         yield Batch.of(read_json(file.read(), hints))
     else:
-        yield from (
-            Batch.of(read_json(lines, hints))
-            for lines in whole_lines(file, _BLOCK // 4)
-            if lines and not lines.isspace()
-        )
+        blocks = whole_lines(file, 0, _BLOCK // 4)
+        yield from (Batch.of(read_json(lines, hints)) for lines in blocks if not lines.isspace())

@@ -10,7 +10,7 @@ from ..events.expressions.access import Record, column
 from ..events.expressions.nodes import AsFloat, Node
 from ..events.expressions.values import Frame, Kind, Rows, Values, either
 from ..events.hints import Hints
-from ..events.jit import Array, inline, kernel
+from ..events.jit import Array, char, inline, kernel
 from ..events.layout import Layout
 
 #: The step of SplitMix64, whose output function `mix` is.
@@ -36,15 +36,15 @@ def _text_words(offsets: Array, text: Array, words: Array) -> None:
     # A plainly written integer counts as that integer, since text formats cannot tell the two apart.
     for i in range(len(words)):
         start, stop = offsets[i], offsets[i + 1]
-        first = start + (stop > start and text[start] == ord("-"))
+        first = start + (stop > start and text[start] == char("-"))
         number, digest = np.uint64(0), GOLDEN
-        is_integer = 0 < stop - first <= 20 and (text[first] != ord("0") or stop - start == 1)
+        is_integer = 0 < stop - first <= 20 and (text[first] != char("0") or stop - start == 1)
         for at in range(start, stop):
             byte = np.uint64(text[at])
             digest = (digest ^ byte) * np.uint64(0x100000001B3)
             if at >= first:
-                is_integer &= ord("0") <= byte <= ord("9")
-                number = number * np.uint64(10) + byte - np.uint64(ord("0"))
+                is_integer &= char("0") <= byte <= char("9")
+                number = number * np.uint64(10) + byte - np.uint64(char("0"))
         words[i] = mix(digest) if not is_integer else number if first == start else np.uint64(0) - number
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from ..events.arrays import pooled
 from ..events.batch import Batch, packed
 from ..events.jit import Array, inline, kernel, poke
 from ..events.layout import layout_of
@@ -29,7 +30,7 @@ class Measures:
         )
 
     def empty(self, count: int) -> Array:
-        return np.empty((len(self.names), count)).T
+        return pooled(np.float64, len(self.names), count).T
 
     def numbers(self, shares: Array, name: str) -> Array:
         return np.ascontiguousarray(shares[:, self.names.index(name)])
@@ -70,7 +71,7 @@ class Classes:
         self.layout = layout_of(pa.schema([(name, kind if name == "label" else pa.float64()) for name in self.names]))
 
     def empty(self, count: int) -> Array:
-        return np.empty((count, max(len(self.names) - 2, 1)))
+        return pooled(np.float64, count, max(len(self.names) - 2, 1))
 
     def numbers(self, shares: Array, name: str) -> Array:
         """An output other than the label, with NaN for null."""
@@ -82,7 +83,7 @@ class Classes:
     def batch(self, shares: Array) -> Batch:
         """All the outputs, with nulls for the events that could not be scored."""
         (template, header), count = self.layout.template, len(shares)
-        out = np.empty(len(template) + (count + 4) * (9 * len(self.names) + self._widest), np.uint8)
+        out = pooled(np.uint8, len(template) + (count + 4) * (9 * len(self.names) + self._widest))
         size = _write(shares, self._scored_by, self._sort, self._values, self._text, template, header, out)
         return Batch(self.layout, count, message=out[:size])
 

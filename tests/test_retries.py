@@ -171,6 +171,20 @@ def test_an_interrupted_send_goes_on_where_it_stopped(server, name, night, monke
     assert not list(night[0].parent.glob("state/*/*/*"))
 
 
+def test_a_send_goes_on_after_other_keys_have_expired(tmp_path, night):
+    with Server(tmp_path / "data", key_seconds=0.001, archive_seconds=0.05) as server:
+        server.client.activate("t", TENTH)
+        with flaky(server, ["lost"]) as (url, _), es.Client(url, patience=0) as client:
+            with pytest.raises(es.ServiceError, match="no answer"):
+                client.send("t", night[0])
+            server.post("t", stream(events(0)), **keyed("later")).raise_for_status()
+            eventually(
+                lambda: "Idempotent-Replayed" not in server.post("t", stream(events(0)), **keyed("later")).headers
+            )
+            client.send("t", night[0])
+        assert server.client.rates("t")["seen"] == 5000
+
+
 def test_the_client_reads_text_as_the_service_would(server, name, tmp_path):
     server.client.activate(name, {"paths": {"gap": {"when": "is_missing(kind)"}}})
     (file := tmp_path / "e.csv").write_text("n,kind\n1,mu\n2,\n")

@@ -26,8 +26,8 @@ class Bookmark(BaseModel):
 
     @property
     def key(self) -> str:
-        """That of the next request. Keys that ascend are the cheapest for the service to store."""
-        return f"{self.run}-{self.requests:08}"
+        """That of the next request. The service stores ascending keys most cheaply, and a file's for longest."""
+        return f"{'' if self._file is None else 'file-'}{self.run}-{self.requests:08}"
 
     def add(self, answer: dict[str, Any]) -> None:
         self.totals.update({count: answer[count] for count in ("seen", "kept", "errors")})

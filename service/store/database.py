@@ -52,6 +52,10 @@ CREATE TABLE keys (
     id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, key BLOB NOT NULL, time REAL NOT NULL,
     fingerprint BLOB NOT NULL, form TEXT NOT NULL, answer BLOB NOT NULL, UNIQUE (trigger, key)
 );
+CREATE TABLE lasting_keys (
+    id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, key BLOB NOT NULL,
+    fingerprint BLOB NOT NULL, form TEXT NOT NULL, answer BLOB NOT NULL, UNIQUE (trigger, key)
+);
 -- How far each partition of the Kafka workers' output is stored, by the topic's id.
 CREATE TABLE offsets (
     topic TEXT NOT NULL, partition INTEGER NOT NULL, offset INTEGER NOT NULL, dead_letters INTEGER NOT NULL,

@@ -11,6 +11,8 @@ from .writer import Row, Writer
 
 MAX_KEY_BYTES = 255
 _EXPIRED_A_COMMIT = 256
+#: The sending of a file may be taken up at any later time, so of the expired keys that start so, this many are kept.
+_OF_FILES, _MOST_LASTING = b"file-", 100_000
 
 #: A trigger's number, and a key.
 Key = tuple[int, bytes]
@@ -45,9 +47,10 @@ class Keys:
             raise Unreadable(f"an Idempotency-Key has 1 to {MAX_KEY_BYTES} characters, and this has {len(key[1])}")
         if key in self._in_flight:
             raise InFlight("a request with this Idempotency-Key is still under way; retry to get its answer")
-        query = "SELECT fingerprint, form, answer FROM keys WHERE trigger = ? AND key = ?"
-        if row := self._connection.execute(query, key).fetchone():
-            return Receipt(*row)
+        for table in ("keys", "lasting_keys") if key[1].startswith(_OF_FILES) else ("keys",):
+            query = f"SELECT fingerprint, form, answer FROM {table} WHERE trigger = ? AND key = ?"
+            if row := self._connection.execute(query, key).fetchone():
+                return Receipt(*row)
         self._in_flight.add(key)
         return None
 
@@ -60,7 +63,16 @@ class Keys:
         if oldest is None or oldest[1] >= (before := time.time() - lifetime):
             return False
         end = oldest[0] + _EXPIRED_A_COMMIT
-        await self._writer.write(("DELETE FROM keys WHERE id < ? AND time < ?", (end, before)))
+        expired = "FROM keys WHERE id < ? AND time < ?"
+        await self._writer.write(
+            (
+                f"INSERT INTO lasting_keys SELECT NULL, trigger, key, fingerprint, form, answer {expired} "
+                "AND substr(key, 1, ?) = ? AND form = ?",
+                (end, before, len(_OF_FILES), _OF_FILES, Format.JSON.value),
+            ),
+            ("DELETE FROM lasting_keys WHERE id <= (SELECT max(id) FROM lasting_keys) - ?", (_MOST_LASTING,)),
+            (f"DELETE {expired}", (end, before)),
+        )
         following = self._connection.execute("SELECT time FROM keys WHERE id >= ? LIMIT 1", (end,)).fetchone()
         return following is not None and following[0] < before
 

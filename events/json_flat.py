@@ -11,8 +11,9 @@ import pyarrow as pa
 from . import literals
 from .arrays import pooled, wrap
 from .bytewise import equal_bytes, padded
+from .hints import Hints
 from .jit import Array, address_of, char, kernel, peek, spliced
-from .literals import BOOLEAN, FLOAT, HARD_FLOAT, LENGTH_BITS, NULL, STRING
+from .literals import BOOLEAN, INTEGER, LARGE, LENGTH_BITS, NULL, STRING
 from .simd import lowest_bit
 
 _LEAST_BYTES, _MOST_KEYS = 4096, 1024
@@ -22,9 +23,12 @@ _MEMBER = re.compile(rb'(_[{,]_"([^"\\\0-\x1f]*)"_:_)(?:[-+.\w]+|"[^"\\]*")'.rep
 _END = re.compile(_SPACE + b"}")
 _LONGEST_STRING = 1 << 20
 
+#: Names, columns and the number of rows.
+Columns = tuple[list[str], list[pa.Array], int]
 
-def flat_objects(text: bytes) -> pa.StructArray | None:
-    """The events of objects one after another, or of an array of them; None if they are not flat and alike."""
+
+def flat_objects(text: bytes, hints: Hints) -> Columns | None:
+    """The events of objects one after another, or in an array; None if they are not flat and alike."""
     if not _LEAST_BYTES <= len(text) < 1 << LENGTH_BITS:
         return None
     start = at = text.find(b"{")
@@ -45,14 +49,17 @@ def flat_objects(text: bytes) -> pa.StructArray | None:
     bounds = np.cumsum([0, *map(len, between), len(end[0])])
     most = len(text) // (int(bounds[-1]) + len(names)) + 1
     words, kinds = pooled(np.int64, len(names), most), pooled(np.uint8, len(names), most)
-    source = padded(memoryview(text)[: stop - is_array])
-    count = _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds)
-    columns = [_column(source, own[:count], kind[:count]) for own, kind in zip(words, kinds, strict=True) if count]
-    return pa.StructArray.from_arrays(columns, names) if count and all(x is not None for x in columns) else None
+    source, present = padded(memoryview(text)[: stop - is_array]), np.zeros(len(names), np.int64)
+    if not (count := _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds, present)):
+        return None
+    # A copy, out of the scratch space, which is far larger.
+    (values := pooled(np.int64, len(names), count))[:] = words[:, :count]
+    found = zip(values, kinds[:, :count], present.tolist(), names := hints.bound(names), strict=True)
+    columns = [_column(source, own, kind, held, hints.is_id(name)) for own, kind, held, name in found]
+    return None if any(column is None for column in columns) else (names, columns, count)
 
 
-def _column(text: Array, words: Array, kinds: Array) -> pa.Array | None:
-    present = int(np.bitwise_or.reduce(kinds))
+def _column(text: Array, words: Array, kinds: Array, present: int, is_id: bool) -> pa.Array | None:
     valid, present = kinds != NULL if present & NULL else None, present & ~NULL
     if not present:
         return pa.nulls(len(words))
@@ -60,10 +67,9 @@ def _column(text: Array, words: Array, kinds: Array) -> pa.Array | None:
         return wrap(words, valid).cast(pa.bool_())
     if present == STRING:
         return literals.texts(text, words, valid)
-    if present & (BOOLEAN | STRING):
-        return None
-    words = words.copy()  # Out of the scratch space, which is far larger.
-    return wrap(literals.floats(text, words, kinds, present) if present & (FLOAT | HARD_FLOAT) else words, valid)
+    if present == INTEGER | LARGE or (present == INTEGER and is_id):
+        return wrap(words, valid)
+    return None if present & (BOOLEAN | STRING | LARGE) else wrap(literals.floats(text, words, kinds, present), valid)
 
 
 @spliced
@@ -81,7 +87,9 @@ def _string(text: Array, start: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _read(text: Array, at: int, is_array: bool, between: Array, bounds: Array, words: Array, kinds: Array) -> int:
+def _read(
+    text: Array, at: int, is_array: bool, between: Array, bounds: Array, words: Array, kinds: Array, present: Array
+) -> int:
     """Returns the number of objects, or 0 if one is unlike the first. Both texts are padded."""
     base = address_of(text)
     for row in range(words.shape[1]):
@@ -103,6 +111,7 @@ def _read(text: Array, at: int, is_array: bool, between: Array, bounds: Array, w
             if at < 0:
                 return 0
             words[key, row], kinds[key, row] = word, kind
+            present[key] |= kind
         commas = 0
         while peek(np.uint8, base, at) in (32, 10, 13, 9, 44):
             commas, at = commas + (peek(np.uint8, base, at) == char(",")), at + 1

@@ -11,7 +11,7 @@ import pyarrow.json
 
 from .errors import Invalid, TooLarge, Unreadable
 from .hints import INEXACT, Hints, rounds
-from .json_flat import flat_objects
+from .json_flat import Columns, flat_objects
 from .json_shape import as_objects
 from .limits import Allowance
 
@@ -21,19 +21,13 @@ _NO_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|Infinity)')  # As Python's
 
 def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> pa.RecordBatch:
     """The events in an array of objects, or in any number of objects one after another."""
-    reader = _Reader(text := text.removeprefix(b"\xef\xbb\xbf"), hints, allowance)
-    if hints.declared or (events := flat_objects(text)) is None:
-        events = reader.read(None)
-    names = hints.bound([field.name for field in events.type])
-    fields = [reader.retyped(names[i], field, events.field(i)) for i, field in enumerate(events.type)]
-    if reader.must_reread:
-        events = reader.read(fields)
-    columns = [events.field(field.name) for field in fields]
-    columns = [x if x.type == field.type else x.cast(field.type) for x, field in zip(columns, fields, strict=True)]
+    text = text.removeprefix(b"\xef\xbb\xbf")
+    flat = None if hints.declared else flat_objects(text, hints)
+    names, columns, rows = flat or _Reader(text, hints, allowance).columns()
     for name in sorted((hints.needed | hints.declared.keys()).difference(names)):
         names.append(name)
-        columns.append(pa.nulls(len(events), hints.declared.get(name, pa.null())))
-    if len(events) and not names:
+        columns.append(pa.nulls(rows, hints.declared.get(name, pa.null())))
+    if rows and not names:
         raise Invalid("the events have no columns")
     schema = pa.schema([hints.describe(name, column.type) for name, column in zip(names, columns, strict=True)])
     batch = pa.RecordBatch.from_arrays(columns, schema=schema)
@@ -46,13 +40,22 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
 class _Reader:
     def __init__(self, text: bytes, hints: Hints, allowance: Allowance | None) -> None:
         self._given, self._hints, self._allowance = text, hints, allowance
-        self.must_reread = False
+        self._must_reread = False
 
     @cached_property
     def _text(self) -> memoryview:
         return as_objects(self._given, self._allowance).data
 
-    def read(self, fields: list[pa.Field] | None) -> pa.StructArray:
+    def columns(self) -> Columns:
+        events = self._read(None)
+        names = self._hints.bound([field.name for field in events.type])
+        fields = [self._retyped(names[i], field, events.field(i)) for i, field in enumerate(events.type)]
+        if self._must_reread:
+            events = self._read(fields)
+        pairs = [(events.field(field.name), field.type) for field in fields]
+        return names, [column if column.type == kind else column.cast(kind) for column, kind in pairs], len(events)
+
+    def _read(self, fields: list[pa.Field] | None) -> pa.StructArray:
         if _BLANK.fullmatch(self._text):
             return pa.nulls(0, pa.struct([]))
         try:
@@ -71,9 +74,9 @@ class _Reader:
             return pa.Array.from_buffers(pa.struct([]), table.num_rows, [None], children=[])
         return table.to_struct_array().combine_chunks()
 
-    def retyped(self, name: str, field: pa.Field, values: pa.Array) -> pa.Field:
+    def _retyped(self, name: str, field: pa.Field, values: pa.Array) -> pa.Field:
         if name in self._hints.declared:
-            self.must_reread = True
+            self._must_reread = True
             return field.with_type(self._hints.declared[name])
         return field.with_type(self._type(field.name, values, self._hints.is_id(name)))
 
@@ -85,7 +88,7 @@ class _Reader:
         if pa.types.is_list(kind):
             return pa.list_(self._type(name, values.values, is_id))
         if pa.types.is_timestamp(kind):
-            self.must_reread = True
+            self._must_reread = True
             return pa.string()
         if not (pa.types.is_int64(kind) or pa.types.is_float64(kind)):
             return kind
@@ -105,7 +108,7 @@ class _Reader:
         found = re.findall(key + rb"\s*:\s*(\[[-+\d.eE,\s\[\]nul]*|[-+\d.eE]+)", self._text)
         literals = re.findall(rb"[-+\d.eE]+", b",".join(found))
         if literals and low >= 0 and high <= 2**64 and all(text.isdigit() and int(text) < 2**64 for text in literals):
-            self.must_reread = True
+            self._must_reread = True
             return pa.uint64()
         if rounded := next(filter(rounds, literals), None):
             raise Invalid(

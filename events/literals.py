@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .bytewise import high_product, leading_zeros, non_digits
 from .jit import Array, Integer, address_of, char, inline, kernel, peek, poke, spliced, wrapping
@@ -20,6 +19,7 @@ _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"t
 #: Set in ASCII letters, it makes them lower case.
 ANY_CASE = 0x2020202020
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
+_EXACT_TENS = np.array([float(10**power) for power in range(23)])
 _REACH = 64
 #: For each power of ten within reach: its binary exponent, and its first 64 bits.
 _EXPONENTS = np.array([math.floor(power * math.log2(10)) for power in range(-_REACH, _REACH + 1)])
@@ -87,7 +87,10 @@ def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
         value = np.int64(whole)
         fits = digits <= 19 and value >= negative  # Neither wrapped around nor -0.
         return end if fits else -1, INTEGER | (LARGE if value >> 53 else 0), wrapping(value, 1 - 2 * negative, 0)
-    bits = _nearest(whole, power) if digits <= 19 and abs(power) <= _REACH else -1
+    if digits <= 15 and -len(_EXACT_TENS) < power <= 0:  # Both are exact as floats, so this rounds only once.
+        bits: Integer = np.float64(np.int64(whole) / _EXACT_TENS[np.uint64(-power)]).view(np.int64)
+    else:
+        bits = _nearest(whole, power) if digits <= 19 and abs(power) <= _REACH else -1
     if bits < 0:
         return end, HARD_FLOAT, start << LENGTH_BITS | (end - start)
     return end, FLOAT, bits | negative << 63
@@ -114,8 +117,8 @@ def floats(text: Array, words: Array, kinds: Array, present: int) -> Array:
         values[whole] = words[whole]
     if present & HARD_FLOAT:
         (hard,) = (kinds == HARD_FLOAT).nonzero()
-        parsed = pc.replace_substring(texts(text, words[hard]), ",", ".").cast(pa.float64())
-        values[hard] = np.frombuffer(parsed.buffers()[1], np.float64, len(hard))
+        spans, view = (divmod(word, 1 << LENGTH_BITS) for word in words[hard].tolist()), text.data
+        values[hard] = [float(bytes(view[start : start + size]).replace(b",", b".")) for start, size in spans]
     return values
 
 

@@ -76,6 +76,7 @@ def test_floats_are_rounded_as_python_rounds_them():
             repr(x),
             f"{x:.{draw.randrange(19)}e}",
             f"{halfway:.18e}",
+            f"{draw.randrange(10**15)}e-{draw.randrange(25)}",
             f"{draw.uniform(0, 999):.{len(cells) % 9 + 1}f}",
         ]
     text = "".join(f"{cell},1\n" for cell in cells).encode()

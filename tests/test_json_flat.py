@@ -92,9 +92,9 @@ def test_an_integer_at_the_edge_of_64_bits_is_exact(number):
 def test_it_equals_the_general_reader(monkeypatch, odd):
     monkeypatch.setattr(json_flat, "_LEAST_BYTES", 0)
     texts = [text_of(random.Random(seed), odd) for seed in range(400 if odd else 200)]
-    assert odd or all(json_flat.flat_objects(text) is not None for text in texts)
+    assert odd or all(json_flat.flat_objects(text, Hints()) is not None for text in texts)
     fast = list(map(read, texts))
-    monkeypatch.setattr(json_text, "flat_objects", lambda text: None)
+    monkeypatch.setattr(json_text, "flat_objects", lambda *_: None)
     for found, expected in zip(fast, map(read, texts), strict=True):
         assert found == expected if str in (type(found), type(expected)) else naive.same(found, expected)
 

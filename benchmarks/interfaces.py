@@ -75,12 +75,9 @@ def features(desk):
     for kind in ("logistic", "knn", "auto", "knn-distance", "mixture"):
         options = {"kind": kind} | ({"exclude": "label"} if kind in ("knn-distance", "mixture") else {"label": "label"})
         flags = [f"--{name}={value}" for name, value in options.items()]
-        yield (
-            f"Train, {kind}",
-            lambda options=options: es.train(file, **options),
-            cli("train", file, *flags, "-o", "out.sieve"),
-            http("POST", "models/out", file, params=options),
-        )
+        others = cli("train", file, *flags, "-o", "out.sieve"), http("POST", "models/out", file, params=options)
+        others = others if len(desk.table) <= 100_000 else (None, None)  # They would add minutes, to show the same.
+        yield f"Train, {kind}", lambda options=options: es.train(file, **options), *others
     yield (
         "Score Parquet",
         lambda: payments.model().score(file),

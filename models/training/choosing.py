@@ -96,6 +96,7 @@ def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:
     cells = pc.utf8_trim_whitespace(column_of(table, name))
     refuse_stray_text(name, cells)
     try:
+        without_absent(cells[:100]).cast(pa.float64())  # A cast is slow to fail.
         numbers = without_absent(cells).cast(pa.float64())
     except pa.ArrowInvalid:
         return None

@@ -25,7 +25,7 @@ from .regression import fit_logistic
 
 #: The most numbers that an estimator is handed at once.
 _MAX_CELLS = 500_000_000
-#: A mixture starts from a fit to a sample of at least so many events, and so needs few steps over all of them.
+#: A mixture is fitted to at least so many events, and then in a few more steps to up to ten times as many.
 _MIXTURE_SAMPLE = 10_000
 
 
@@ -152,11 +152,12 @@ def _unlabelled(prepared: Prepared, rows: Array, recipe: Recipe, seed: int) -> t
 def _mixture(features: Features, mean: Array, points: Array, k: int, seed: int) -> tuple[Mixture, bool]:
     from sklearn.mixture import GaussianMixture
 
-    found, count = GaussianMixture(k, max_iter=300, random_state=seed, warm_start=True), 30 * k * points.shape[1]
+    found = GaussianMixture(k, max_iter=300, random_state=seed, warm_start=True)
+    count, random = max(30 * k * points.shape[1], _MIXTURE_SAMPLE), np.random.default_rng(seed)
     try:
-        if len(points) > 2 * (count := max(count, _MIXTURE_SAMPLE)):
-            found.fit(np.random.default_rng(seed).choice(points, count, replace=False))
-        found.fit(points)
+        if len(points) > 2 * count:
+            found.fit(random.choice(points, count, replace=False))
+        found.fit(random.choice(points, 10 * count, replace=False) if len(points) > 10 * count else points)
     except ValueError:
         raise Invalid("a cluster has collapsed onto a few events; use scale=standard, or a smaller k") from None
     whiteners = np.ascontiguousarray(found.precisions_cholesky_.swapaxes(1, 2))

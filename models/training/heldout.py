@@ -15,6 +15,8 @@ from .splits import Fold, thinned
 
 #: The most events of a fold that are scored; more would only narrow intervals that are narrow already.
 _MOST, _MOST_SEARCHED = 200_000, 20_000
+#: A search costs more the more points there are. Where no threshold comes from a fold, it has so many pairs of both.
+_PAIRS, _FEWEST_SEARCHED = 2 * 10**9, 4000
 
 
 class Scored(NamedTuple):
@@ -46,10 +48,12 @@ def fit_fold(data: Dataset, fold: Fold, recipe: Recipe, earlier: Fitted | None =
 
 
 def across_folds(data: Dataset, folds: list[Fold], recipe: Recipe, advance: Callable[[float], None]) -> Scored:
-    parts = []
+    parts, most = [], _MOST_SEARCHED if recipe.kind.startswith("knn") else _MOST
+    if recipe.kind.startswith("knn") and data.keys is None:
+        most = min(most, max(_PAIRS // len(data), _FEWEST_SEARCHED))
     for done, fold in enumerate(folds):
         advance(done / len(folds))
-        rows, factors = thinned(data, fold.outside, _MOST_SEARCHED if recipe.kind.startswith("knn") else _MOST)
+        rows, factors = thinned(data, fold.outside, most)
         # With the final model's penalty for each event, a fold's scores have its spread, and thresholds carry over.
         fitted = fit_fold(data, fold, recipe._replace(C=recipe.C * len(data) / len(fold.inside)))
         parts.append(Scored(rows, _shares(fitted, rows, False), factors))

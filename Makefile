@@ -17,7 +17,7 @@ lint: $(READY)
 	rm -rf .cache/typed && mkdir -p .cache/typed/eventsieve
 	for part in eventsieve/__init__.py events filters models service; do ln -s "$(CURDIR)/$$part" .cache/typed/eventsieve/; done
 	cd .cache/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --strict -p eventsieve
-	cd .cache/typed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd .cache/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 soak: $(READY)
 	$(BIN)/pytest -m soak $(ARGS)

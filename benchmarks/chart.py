@@ -6,11 +6,11 @@ import sys
 from html import escape
 from pathlib import Path
 
-LEFT, WIDTH, STEP, TOP, LARGEST = 330, 400, 24, 44, 16
+LEFT, WIDTH, STEP, TOP, LEAST, LARGEST = 310, 420, 24, 44, 0.4, 16
 
 
 def place(ratio):
-    return LEFT + WIDTH * math.log(2 * ratio) / math.log(2 * LARGEST)
+    return LEFT + WIDTH * math.log(ratio / LEAST) / math.log(LARGEST / LEAST)
 
 
 rows = json.loads(Path(sys.argv[1]).read_text())
@@ -25,7 +25,7 @@ for tick in (1, 2, 4, 8, 16):
     print(f'<text x="{place(tick):.0f}" y="{bottom + 16}" text-anchor="middle" fill="#555">{tick}x</text>')
 for number, row in enumerate(rows):
     y, (start, end) = TOP + STEP * number, sorted([place(1), place(row["ratio"])])
-    print(f'<text x="{place(1) - 10:.0f}" y="{y + 13}" text-anchor="end">{escape(row["work"])}</text>')
+    print(f'<text x="{LEFT - 10}" y="{y + 13}" text-anchor="end">{escape(row["work"])}</text>')
     print(f'<rect x="{start:.0f}" y="{y}" width="{end - start:.0f}" height="17" fill="#2b6cb0"/>')
     print(f'<text x="{end + 6:.0f}" y="{y + 13}">{row["ratio"]:.1f}x</text>')
 print("</svg>")

@@ -47,7 +47,8 @@ def pace(kafka, group, count):
 
 def ours(kafka, folder, topic, count, run):
     command = kafka.servers, f"{topic}{run}", "--topic", topic, "--menu", folder / "menu.json"
-    with Worker(*command, prefix=common.pinned(cores=[WORKER]), env=common.ONE_THREAD | common.MALLOC):
+    env = common.ONE_THREAD | common.MALLOC
+    with contextlib.redirect_stdout(sys.stderr), Worker(*command, prefix=common.pinned(cores=[WORKER]), env=env):
         return pace(kafka, f"eventsieve.{topic}{run}", count)
 
 

@@ -6,7 +6,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-LEFT, WIDTH, STEP, TOP, LEAST, LARGEST = 310, 420, 24, 44, 0.4, 16
+LEFT, WIDTH, STEP, TOP, LEAST, LARGEST = 330, 400, 24, 44, 0.4, 16
 
 
 def place(ratio):

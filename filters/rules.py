@@ -57,7 +57,7 @@ class Rule:
         (rows,) = (truth[number] == TRUE).nonzero()
         if not len(rows):
             return state, 0
-        start, position = clock.now if state.time is None else state.time, -1 if plan.ids else state.position
+        start, position = state.start(clock), -1 if plan.ids else state.position
         if not self.timed:
             times = np.zeros(len(rows))
         elif plan.time:

@@ -35,9 +35,18 @@ class State(NamedTuple):
     budgets: Mapping[str, Budget] = {}
     cooldowns: Mapping[str, Cooldown] = {}
 
+    def start(self, clock: Clock) -> float:
+        """The stream's time before more events.
+
+        At a stated rate it begins at 0, so that the time of day decides nothing. Peers need a clock that they share.
+        """
+        if self.time is not None:
+            return self.time
+        return 0.0 if clock.input_rate and not clock.peers else clock.now
+
     def after(self, count: int, clock: Clock) -> "State":
         """The state with so many more events gone by."""
-        start, arrival = (clock.now, clock.now) if self.time is None else (self.time, self.arrival)
+        start, arrival = self.start(clock), clock.now if self.time is None else self.arrival
         step = count / clock.input_rate if clock.input_rate else max(clock.now - arrival, 0)
         return State(self.position + count, start + step, clock.now, self.replayed, self.budgets, self.cooldowns)
 

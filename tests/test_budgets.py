@@ -141,3 +141,9 @@ def test_shadow_and_disabled_paths_keep_nothing():
     shadow, real = result.counts["paths"]["trial"], both.counts["paths"]["trial"]
     assert (shadow["kept"], shadow["would_keep"], shadow["would_add"]) == (0, real["kept"], real["pure"])
     assert es.Trigger({"paths": {"off": paths["off"]}}).run(table).counts["seen"] == 10_000
+
+
+def test_at_a_stated_rate_the_time_of_day_decides_nothing():
+    events, menu = {"x": np.random.default_rng(0).random(17_900)}, {"paths": {"p": {"rank": "x", "keep": "50/d"}}}
+    first, *others = (es.Trigger(menu).run(events, input_rate=0.02, now=1.8e9 + 6000 * n).kept for n in range(4))
+    assert all(kept == first for kept in others)

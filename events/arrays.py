@@ -26,6 +26,17 @@ def wrap(values: Array, valid: Array | None = None, kind: pa.DataType | None = N
     return pa.Array.from_buffers(kind or _TYPES[values.dtype], len(values), [bitmap, pa.py_buffer(values)])
 
 
+def unwrap(array: pa.Array, dtype: Any) -> Array:
+    """The numbers in an array's buffer, with whatever lies under its nulls. No copy, and it never loads pandas."""
+    return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[array.offset :]
+
+
+def parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Texts cast to a type. A cast is slow to fail, so it is tried on the first few alone."""
+    texts[:8].cast(kind)
+    return texts.cast(kind)
+
+
 def flags(array: pa.Array) -> Array:
     """Booleans without nulls as a NumPy array. Unlike `np.array`, it never loads pandas."""
     bits = np.unpackbits(np.frombuffer(array.buffers()[1] or b"", np.uint8), bitorder="little")

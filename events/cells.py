@@ -13,8 +13,8 @@ class Cells:
     def first(self) -> str:
         return str(self.texts[0].as_py()) if self.rows else ""
 
-    def are_numbers(self, mark: str, whole: bool = False) -> bool:
-        """Whether it is plain that each is a number with this decimal mark, or with `whole` an integer."""
+    def are_numbers(self, whole: bool = False) -> bool:
+        """Whether it is plain that each is a number with a point for its mark, or with `whole` an integer."""
         return False
 
     def values(self, kind: pa.DataType, mark: str) -> pa.Array | None:

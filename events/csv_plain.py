@@ -37,6 +37,8 @@ def plain_block(
     file: pa.NativeFile, start: int, most: int, delimiter: str, width: int
 ) -> tuple[list[Cells], int] | None:
     """The columns of the whole lines among `most` bytes from `start`, and their size; None unless they are plain."""
+    if width < 2 or not delimiter.isascii():  # pyarrow passes over an empty line, even of a lone column.
+        return None
     size = taken = min(most, file.size() - start)
     memory = pooled(np.uint8, size + 1 + PADDING)
     file.seek(start)
@@ -48,7 +50,7 @@ def plain_block(
         size += len(tail.rstrip(b"\r\n")) - len(tail) + 1
         memory[size - 1] = _LF
     memory[size:] = 0
-    if size < 2 or width < 2 or not delimiter.isascii():  # pyarrow passes over an empty line, even of a lone column.
+    if size < 2:
         return None
     text, marks = memory[:size], pooled(np.int32, size + 72)
     if not (rows := _split(text, ord(delimiter), width, marks)):
@@ -86,8 +88,8 @@ class _PlainCells(Cells):
         words, _, present = self._read(".")
         return literals.texts(self._text, self._read("\0", True)[0] if present & ~(NULL | STRING) else words)
 
-    def are_numbers(self, mark: str, whole: bool = False) -> bool:
-        return not self._read(mark)[2] & (NULL | STRING | BOOLEAN | (FLOAT | HARD_FLOAT if whole else 0))
+    def are_numbers(self, whole: bool = False) -> bool:
+        return not self._read(".")[2] & (NULL | STRING | BOOLEAN | (FLOAT | HARD_FLOAT if whole else 0))
 
     def values(self, kind: pa.DataType, mark: str) -> pa.Array | None:
         words, kinds, present = self._read(mark)

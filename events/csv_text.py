@@ -98,7 +98,7 @@ def _without_blank_rows(block: Block) -> Block:
     """A row of only spaces or dashes is no event. In a lone column, one is written as "" or "-"."""
     blank = None
     for cells in block:
-        if cells.are_numbers("."):
+        if cells.are_numbers():
             return block
         texts = cells.texts
         here = pc.ascii_is_space(texts) if len(block) == 1 else pc.is_in(pc.ascii_trim(texts, " \t-"), EMPTY)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic_core
 
-from .arrays import flags, is_text, plain, strings
+from .arrays import flags, is_text, plain, strings, unwrap
 from .errors import Invalid
 from .hints import FROM_TEXT, INEXACT
 
@@ -51,7 +51,7 @@ def _times_as_text(column: pa.Array) -> pa.Array:
 
 @np.errstate(invalid="ignore")
 def _numbers(column: pa.Array, from_text: bool) -> list[Any]:
-    numbers = np.frombuffer(column.buffers()[1], _NUMBERS[column.type.id], column.offset + len(column))[column.offset :]
+    numbers = unwrap(column, _NUMBERS[column.type.id])
     if not (from_text or column.null_count):
         return numbers.tolist()  # type: ignore[no-any-return]
     values = numbers.astype(object)

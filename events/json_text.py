@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from .arrays import unwrap
 from .errors import Invalid, TooLarge, Unreadable
 from .hints import INEXACT, Hints, rounds
 from .json_flat import Columns, flat_objects
@@ -92,9 +93,7 @@ class _Reader:
             return pa.string()
         if not (pa.types.is_int64(kind) or pa.types.is_float64(kind)):
             return kind
-        cells = np.frombuffer(values.buffers()[1] or b"", float if pa.types.is_float64(kind) else np.int64)[
-            values.offset :
-        ][: len(values)]
+        cells = unwrap(values, np.float64 if pa.types.is_float64(kind) else np.int64)
         small = cells.min(initial=0) > -INEXACT and cells.max(initial=0) < INEXACT  # Far quicker than pyarrow's.
         extremes = {} if small else pc.min_max(values).as_py()  # Which passes over what lies under nulls.
         small = small or extremes["min"] is None or not (extremes["min"] <= -INEXACT or extremes["max"] >= INEXACT)

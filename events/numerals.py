@@ -36,7 +36,7 @@ def decimal_mark(blocks: Iterable[Block], delimiter: str) -> str:
     """The mark of the cells that can only be fractions. 1,234 may be a thousand, and so may 1.234 among semicolons."""
     doubt = None
     for block in blocks:
-        cells = pa.chunked_array([each.texts for each in block if not each.are_numbers(".", whole=True)], pa.string())
+        cells = pa.chunked_array([each.texts for each in block if not each.are_numbers(whole=True)], pa.string())
         sure = {}
         for mark in ".,":
             marked = cells.filter(pc.match_substring(cells, mark))

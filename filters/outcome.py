@@ -75,9 +75,8 @@ def collect(decisions: Decisions, past: Past | None = None) -> Outcome:
         causes = _explanations(candidates, undecided)
         errors = Batch.of(_with_errors(batch.take(undecided), causes, _past(decisions, past)))
     layout = kept.layout if kept else kept_layout(plan) if plan.stored else batch.layout
-    return Outcome(
-        layout, kept, verdicts, errors, counts, rows.copy(), undecided
-    )  # Not the scratch that `rows` lies in.
+    kept_rows = rows.copy()  # Out of the scratch space that they lie in.
+    return Outcome(layout, kept, verdicts, errors, counts, kept_rows, undecided)
 
 
 def _with_stored(plan: Plan, events: pa.RecordBatch, frame: Frame, rows: Array) -> pa.RecordBatch:

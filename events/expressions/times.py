@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import flags
+from ..arrays import flags, parsed, unwrap
 from ..errors import Invalid
 from .values import Values
 
@@ -37,11 +37,10 @@ def parse_times(texts: pa.Array) -> Values:
     """Unknown wherever a text is not a time."""
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         with contextlib.suppress(pa.ArrowInvalid):
-            texts[:8].cast(kind)  # A cast is slow to fail.
-            times = texts.cast(kind).cast(pa.int64())
+            times = parsed(texts, kind).cast(pa.int64())
             break
     else:
         times = pa.array([_nanoseconds(text or "") for text in texts.to_pylist()], pa.int64())
-    values = np.frombuffer(times.buffers()[1] or b"", np.int64, len(times), 8 * times.offset)
+    values = unwrap(times, np.int64)
     missing = flags(times.is_null()) if times.null_count else None
     return Values(values.copy() if missing is None else values * ~missing, missing)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import is_text, plain, plain_type
+from ...events.arrays import is_text, parsed, plain, plain_type
 from ...events.columns import FRAME_INDEX, named_like_an_id, numeric_type
 from ...events.errors import Invalid, TooLarge, listing, no_such
 from ...events.expressions import syntax
@@ -96,8 +96,7 @@ def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:
     cells = pc.utf8_trim_whitespace(column_of(table, name))
     refuse_stray_text(name, cells)
     try:
-        without_absent(cells[:100]).cast(pa.float64())  # A cast is slow to fail.
-        numbers = without_absent(cells).cast(pa.float64())
+        numbers = parsed(without_absent(cells), pa.float64())
     except pa.ArrowInvalid:
         return None
     if numbers.null_count < len(numbers) and not asked:

@@ -1,6 +1,5 @@
 """Showing a new model's card."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from . import display
 def show(card: dict[str, Any], file: Path | None = None) -> None:
     """The whole card for a program; for the eye, its main figures and last its warnings."""
     if not sys.stdout.isatty():
-        print(json.dumps(card, indent=2), flush=True)
+        display.document(card)
     say = display.status.print
     say(f"Features: {listing(card['features'], 40)}")
     if left_out := tables.mapping(card.get("left_out")):

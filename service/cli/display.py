@@ -19,7 +19,7 @@ status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 
 def document(value: object, indent: int | None = 2) -> None:
-    print(json.dumps(value, indent=indent))
+    print(json.dumps(value, indent=indent), flush=True)
 
 
 def bars() -> Progress:

@@ -1,6 +1,5 @@
 """Showing what a trigger is doing."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,7 +24,7 @@ def show(fetch: Callable[[], Any], render: Callable[[Any], RenderableType], as_j
                 time.sleep(1)
     while True:
         if as_json:
-            print(json.dumps(fetch()), flush=True)
+            display.document(fetch(), None)
         else:
             display.out.print(render(fetch()))
         if not watch:

@@ -9,7 +9,6 @@ import common
 import numpy as np
 import pyarrow.csv
 from common import FEATURES, Row
-from eventsieve.models.training.search import NEIGHBOURS
 from kinds import matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
@@ -18,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import eventsieve as es
+from eventsieve.models.training.search import NEIGHBOURS
 
 
 def labelled(rows, correlated):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[1]
 
 # Numba's cache misses an edit to a callee in another file, so the folder is named after all the sources with kernels.
 _sources = sorted(path for layer in ("events", "models", "filters") for path in (ROOT / layer).rglob("*.py"))

@@ -1,0 +1,79 @@
+"""Small requests that arrive together are judged as one batch, and each still gets the answer it would get alone."""
+
+import asyncio
+import contextlib
+
+import httpx
+import numpy as np
+import pyarrow as pa
+import pytest
+from running import ARROW, stream
+
+import eventsieve as es
+from eventsieve.events.tables import table_of
+from eventsieve.filters.menu import load_menu
+from eventsieve.service.engine import Engine
+from eventsieve.service.http.access import Access
+from eventsieve.service.http.app import App
+from eventsieve.service.settings import Settings
+from eventsieve.service.store.chunks import ERRORS, KEPT
+from eventsieve.service.store.database import Database
+
+PATHS = {"high": {"when": "x > 0.8"}, "low": {"when": "x < 0.9", "prescale": 3}}
+
+
+def together(folder, menu, *rounds):
+    """The answers to each round of requests, the stored kept and error events, and the chunks that hold them."""
+
+    async def scenario(settings, database):
+        engine = Engine(settings, database)
+        await engine.start()
+        await engine.activate("t", load_menu(menu))
+        transport = httpx.ASGITransport(App(engine, None, None, Access(settings, "127.0.0.1", print)))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost", headers=ARROW) as http:
+            answers = [
+                await asyncio.gather(
+                    *(http.post("/v1/triggers/t/events", content=stream(table), headers=own) for table, own in requests)
+                )
+                for requests in rounds
+            ]
+        pages = [(await engine.page("t", kind, 0, 10**6, None, 0))[0] for kind in (KEPT, ERRORS)]
+        await engine.close()
+        return answers, *(page.drop_columns(["sieve_seq", "sieve_time"]) for page in pages)
+
+    with contextlib.closing(Database(folder)) as database:
+        results = asyncio.run(asyncio.wait_for(scenario(Settings(data=folder), database), 100))
+        return *results, database.connection.execute("SELECT count(*) FROM chunks").fetchone()[0]
+
+
+def tables(flat):
+    random, start = np.random.default_rng(0), 0
+    for number, rows in enumerate([1, 1, 70, 3, 1, 400, 9, 1, 2, 33]):
+        x = pa.array(random.random(rows), mask=random.random(rows) < 0.1)
+        table = pa.table({"event": np.arange(start, start := start + rows), "x": x, "flag": random.random(rows) < 0.5})
+        yield table if flat else table.append_column("tag", [[f"tag {number}"] * rows])
+
+
+@pytest.mark.parametrize("flat", [True, False])
+@pytest.mark.parametrize("menu", [{"id": "event", "paths": PATHS}, {"paths": PATHS}], ids=["by id", "by position"])
+def test_each_gets_its_own_counts_and_its_key_remembers_them(tmp_path, menu, flat):
+    requests = [(table, {"Idempotency-Key": str(n)}) for n, table in enumerate(tables(flat))]
+    (first, again), kept, errors, chunks = together(tmp_path, menu, requests, requests)
+    trigger = es.Trigger(menu)
+    alone = [trigger.run(table) for table, _ in requests]
+    for answer, repeated, result in zip(first, again, alone, strict=True):
+        counts = {name: result.counts[name] for name in ("seen", "kept", "errors", "menu")}
+        assert answer.json() == counts | {"paths": {path: result.counts["paths"][path]["kept"] for path in PATHS}}
+        assert (repeated.content, repeated.headers["idempotent-replayed"]) == (answer.content, "true")
+    for stored, field in [(kept, "kept"), (errors, "errors")]:
+        expected = table_of([batch for result in alone for batch in getattr(result, field).to_batches()])
+        assert stored.to_pylist() == expected.to_pylist() != []
+    assert chunks == 2
+
+
+def test_a_request_that_cannot_be_judged_fails_alone(tmp_path):
+    seconds = [1, 2, 10**15, 4]  # One is too far off to be counted in nanoseconds.
+    requests = [(pa.table({"at": pa.array([at], pa.timestamp("s"))}), {}) for at in seconds]
+    (answers,), kept, _, _ = together(tmp_path, {"paths": {"late": {"when": "at > '1970-01-01'"}}}, requests)
+    assert [answer.status_code for answer in answers] == [200, 200, 422, 200]
+    assert kept["at"].cast("int64").to_pylist() == [1, 2, 4]

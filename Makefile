@@ -15,7 +15,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf .cache/typed && mkdir -p .cache/typed/eventsieve
-	for part in eventsieve/__init__.py events filters models service; do ln -s "$(CURDIR)/$$part" .cache/typed/eventsieve/; done
+	for part in api/__init__.py events filters models service; do ln -s "$(CURDIR)/$$part" .cache/typed/eventsieve/; done
 	cd .cache/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --strict -p eventsieve
 	cd .cache/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..events.expressions.values import TRUE, UNKNOWN
-from ..events.jit import Array, Integer, address_of, inline, kernel, peek
-from .counts import (
+from ..events.kernels.jit import Array, Integer, address_of, inline, kernel, peek
+from .accounting.counts import (
     ERRORS,
     EVALUATE_NS,
     KEPT,
@@ -24,11 +24,11 @@ from .counts import (
     WOULD_ADD,
     WOULD_KEEP,
 )
-from .legend import FACTOR, INCOMING, PATHS
-from .plan import Candidates
-from .program import PRESCALE, SALT, SHADOW, STAGED, STRICT
+from .accounting.kept_columns import FACTOR, INCOMING, PATHS
+from .menu.plan import Candidates
+from .menu.program import PRESCALE, SALT, SHADOW, STAGED, STRICT
 from .rules import draw
-from .state import Clock, State
+from .stages.state import Clock, State
 
 
 class Decisions(NamedTuple):

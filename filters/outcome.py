@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..events.arrays import strings, wrap
-from ..events.batch import Batch
+from ..events.arrow.arrays import strings, wrap
+from ..events.arrow.batch import Batch
+from ..events.arrow.layout import Layout, layout_of
 from ..events.expressions.results import as_arrow
 from ..events.expressions.values import UNKNOWN, Frame
-from ..events.jit import Array
-from ..events.layout import Layout, layout_of
+from ..events.kernels.jit import Array
+from .accounting.kept_columns import ERROR, INCOMING, PATHS, REPLAY, SEQ, TIME, Legend
 from .admit import NO_ROWS, Decisions
-from .legend import ERROR, INCOMING, PATHS, REPLAY, SEQ, TIME, Legend
-from .plan import Candidates, Plan
-from .program import STRICT
+from .menu.plan import Candidates, Plan
+from .menu.program import STRICT
 
 _MEND = "mend the event, or set `unknown: reject` on the path"
 

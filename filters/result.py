@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..events.batch import joined
-from ..events.tables import table_of
-from .counts import Counts, Scheme
-from .legend import Legend
+from ..events.arrow.batch import joined
+from ..events.arrow.tables import table_of
+from .accounting.counts import Counts, Scheme
+from .accounting.kept_columns import Legend
 from .outcome import Outcome
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import xxhash
 
 from ..events.expressions.values import TRUE
-from ..events.jit import Array, inline, kernel
-from .budgets import Budget, steer
-from .cooldowns import Cooldown
-from .keys import GOLDEN, mix
-from .menu import Path, Rate
-from .state import Clock, State
+from ..events.kernels.jit import Array, inline, kernel
+from .menu.ids import GOLDEN, mix
+from .menu.schema import Path, Rate
+from .stages.budget import Budget, steer
+from .stages.cooldown import Cooldown
+from .stages.state import Clock, State
 
 if TYPE_CHECKING:
-    from .plan import Candidates
+    from .menu.plan import Candidates
 
 
 @inline

@@ -9,25 +9,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from ..events import sources
-from ..events.batch import SLICE_ROWS, Batch
-from ..events.dialect import Dialect
+from ..events.arrow.batch import SLICE_ROWS, Batch
+from ..events.arrow.layout import Layout
 from ..events.errors import Invalid, no_such
-from ..events.layout import Layout
-from ..events.threads import spread, thread_count
+from ..events.formats import sources
+from ..events.formats.dialect import Dialect
+from ..events.kernels.threads import spread, thread_count
 from ..models.model import Model, load_model
+from .accounting.counts import ADMIT_NS, EVICTED, PER_PATH, TOTALS
+from .accounting.sample import Sample
 from .admit import admit
-from .backtest import backtest
-from .cooldowns import Cooldown
-from .counts import ADMIT_NS, EVICTED, PER_PATH, TOTALS
-from .explain import explain
-from .menu import MenuSource, load_menu
+from .menu.plan import Candidates, Plan, check
+from .menu.program import Program
+from .menu.schema import MenuSource, load_menu
 from .outcome import Outcome, collect, nothing
-from .plan import Candidates, Plan, check
-from .program import Program
 from .result import Result
-from .sample import Sample
-from .state import START, Changes, Clock, State
+from .stages.cooldown import Cooldown
+from .stages.state import START, Changes, Clock, State
+from .studies.backtest import backtest
+from .studies.explain import explain
 
 #: A batch that is decided, or one that waits for its turn at the trigger's state.
 Judged = Outcome | Candidates

@@ -5,8 +5,8 @@ BLAS and NumPy's reductions add in an order that depends on a block's size. Thes
 
 import numpy as np
 
-from ..events.jit import Array, inline, kernel
-from ..events.simd import LANES, load, multiply_add, splat, store, subtract
+from ..events.kernels.jit import Array, inline, kernel
+from ..events.kernels.simd import LANES, load, multiply_add, splat, store, subtract
 
 #: A sum of squares this large comes from a broken value, such as 1e300 or the largest float32, and not from an event.
 ABSURD = 1e60

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..events.jit import Array, kernel
+from ..events.kernels.jit import Array, kernel
 from .algebra import Matrix
 from .completion import completed
 from .features import Features

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..events.jit import Array
+from ..events.kernels.jit import Array
 
 
 def completed(values: Array, loadings: Array) -> Array:

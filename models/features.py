@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..events.jit import Array, address_of, kernel
-from ..events.slots import CODE, DATA, FLOAT32, FLOAT64, load_floats
+from ..events.arrow.column_pointers import CODE, DATA, FLOAT32, FLOAT64, load_floats
+from ..events.kernels.jit import Array, address_of, kernel
 
 _NONE = np.empty(0)
 

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from ..events.errors import SieveError, Unreadable, from_validation
-from ..events.jit import Array
+from ..events.kernels.jit import Array
 from .classes import MAX_LABEL_LENGTH
 from .inputs import MAX_INPUTS, Reads
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..events.errors import Invalid, listing, no_such
-from ..events.jit import Array
+from ..events.kernels.jit import Array
 from .classes import Label, positive_class
 from .features import Features
 from .inputs import Reads

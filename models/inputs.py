@@ -8,19 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..events.arrays import is_text, plain, plain_type, strings, wrap
-from ..events.batch import Batch
-from ..events.columns import Numbers, as_numbers, numeric_type
+from ..events.arrow.arrays import is_text, plain, plain_type, strings, wrap
+from ..events.arrow.batch import Batch
+from ..events.arrow.column_pointers import EVERY_ROW
+from ..events.arrow.columns import Numbers, as_numbers, numeric_type
+from ..events.arrow.layout import Layout
 from ..events.errors import Invalid
 from ..events.expressions import syntax
 from ..events.expressions.binding import Binder
 from ..events.expressions.reading import hints_from
 from ..events.expressions.results import as_arrow
 from ..events.expressions.values import Frame, Kind
-from ..events.hints import Hints
-from ..events.jit import Array
-from ..events.layout import Layout
-from ..events.slots import EVERY_ROW
+from ..events.formats.hints import Hints
+from ..events.kernels.jit import Array
 from .classes import folded
 from .features import slots_over
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..events.jit import Array
+from ..events.kernels.jit import Array
 
 #: Each end of a 95% interval leaves out this much.
 TAIL = 0.025

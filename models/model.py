@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from ..events import sources
-from ..events.batch import Batch
-from ..events.dialect import Dialect
+from ..events.arrow.batch import Batch
+from ..events.arrow.column_pointers import EVERY_ROW
+from ..events.arrow.layout import Layout
+from ..events.arrow.tables import table_of
 from ..events.errors import Unreadable
 from ..events.files import replacing
-from ..events.jit import Array
-from ..events.layout import Layout
-from ..events.slots import EVERY_ROW
-from ..events.tables import table_of
-from ..events.threads import spread, thread_count
+from ..events.formats import sources
+from ..events.formats.dialect import Dialect
+from ..events.kernels.jit import Array
+from ..events.kernels.threads import spread, thread_count
 from . import file
 from .basis import Basis
 from .classes import Label

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from ..events.dialect import Dialect
-from ..events.hints import Hints
+from ..events.formats.dialect import Dialect
+from ..events.formats.hints import Hints
 
 Kind = Literal["logistic", "knn", "auto", "linear", "knn-distance", "pca", "ica", "kmeans", "mixture"]
 CLASSIFIERS = ("logistic", "knn", "auto")

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..events.arrays import pooled
-from ..events.batch import Batch, packed
-from ..events.jit import Array, inline, kernel, poke
-from ..events.layout import layout_of
-from ..events.packing import add_buffer, add_column, begin_message, end_message, set_bit
-from ..events.slots import DATA, VALID
+from ..events.arrow.arrays import pooled
+from ..events.arrow.batch import Batch, packed
+from ..events.arrow.column_pointers import DATA, VALID
+from ..events.arrow.layout import layout_of
+from ..events.arrow.packing import add_buffer, add_column, begin_message, end_message, set_bit
+from ..events.kernels.jit import Array, inline, kernel, poke
 from .classes import Label
 from .features import slots_over
 

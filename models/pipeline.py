@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..events.jit import Array
-from ..events.slots import EVERY_ROW
+from ..events.arrow.column_pointers import EVERY_ROW
+from ..events.kernels.jit import Array
 from .algebra import block_size
 from .basis import Basis
 from .features import Features, slots_over

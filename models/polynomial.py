@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..events.jit import Array, kernel
-from ..events.simd import LANES, load, multiply_add, splat, store
+from ..events.kernels.jit import Array, kernel
+from ..events.kernels.simd import LANES, load, multiply_add, splat, store
 
 MAX_DEGREE, MAX_TERMS = 9, 5000
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..events.jit import Array
+from ..events.kernels.jit import Array
 
 #: The last is for what is missing or could not be scored.
 BINS = 21

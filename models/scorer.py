@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..events.jit import Array
+from ..events.kernels.jit import Array
 from .features import Features
 
 

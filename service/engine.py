@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from ..events.errors import Invalid, no_such
-from ..filters.menu import Menu, load_menu
+from ..filters.menu.schema import Menu, load_menu
 from ..filters.trigger import Trigger
-from .capacity import Gate, Room
 from .errors import Conflict, NotFound
+from .ingest.capacity import Gate, Room
 from .settings import Settings
 from .store.archive import Archive, Stream
 from .store.chunks import ERRORS, KEPT, stream_base
@@ -25,8 +25,8 @@ from .store.keys import Keys
 from .store.ledger import Ledger
 from .store.pages import read_page
 from .store.registry import Registry, Version
+from .store.upkeep import Upkeep
 from .store.writer import Statement, Writer
-from .upkeep import Upkeep
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 

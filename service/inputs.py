@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..events.hints import Hints
+from ..events.formats.hints import Hints
 
 _SETS = [field.name for field in fields(Hints) if field.type == frozenset[str]]
 

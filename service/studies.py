@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..events.batch import Batch
+from ..events.arrow.batch import Batch
 from ..events.errors import Invalid
-from ..events.sources import one_event
-from ..filters.backtest import Weighted, kept_by, predict
-from ..filters.counts import Counts
-from ..filters.explain import explain
-from ..filters.legend import DEPTH, MENU, SEQ
-from ..filters.menu import Menu, load_menu
-from ..filters.replay import replay
-from ..filters.state import Clock, State
+from ..events.formats.sources import one_event
+from ..filters.accounting.counts import Counts
+from ..filters.accounting.kept_columns import DEPTH, MENU, SEQ
+from ..filters.menu.schema import Menu, load_menu
+from ..filters.stages.state import Clock, State
+from ..filters.studies.backtest import Weighted, kept_by, predict
+from ..filters.studies.explain import explain
+from ..filters.studies.replay import replay
 from ..filters.trigger import Trigger
 from .engine import Engine, Station
-from .intake import Concluded, enter, run
+from .ingest.intake import Concluded, enter, run
 from .store.chunks import ERRORS, KEPT, chunks_of, stream_base
 from .store.pages import read_page
 

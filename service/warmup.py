@@ -5,14 +5,14 @@ import gc
 import numpy as np
 import pyarrow as pa
 
-from ..events.arrays import strings, wrap
-from ..events.batch import Batch
-from ..events.formats import Format, decode
-from ..events.hints import Hints
-from ..events.json_flat import flat_objects
-from ..events.json_shape import as_objects
+from ..events.arrow.arrays import strings, wrap
+from ..events.arrow.batch import Batch
+from ..events.formats.hints import Hints
+from ..events.formats.json.flat import flat_objects
+from ..events.formats.json.shape import as_objects
+from ..events.formats.output import encode
+from ..events.formats.registry import Format, decode
 from ..events.limits import Allowance
-from ..events.output import encode
 from ..filters.trigger import Trigger
 from ..models.basis import KNOTS, Basis, Steps
 from ..models.features import Features

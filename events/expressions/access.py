@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import flags, is_text, picked, plain, plain_type, strings, wrap
-from ..columns import Numbers, as_numbers, numeric_type
+from ..arrow.arrays import flags, is_text, picked, plain, plain_type, strings, wrap
+from ..arrow.column_pointers import CODE_BY_TYPE_ID, EVERY_ROW, OPAQUE, UINT64, load_floats, load_words, slots_of
+from ..arrow.columns import Numbers, as_numbers, numeric_type
+from ..arrow.layout import Layout
 from ..errors import Invalid, no_such
-from ..jit import Array
-from ..layout import Layout
-from ..slots import CODE_BY_TYPE_ID, EVERY_ROW, OPAQUE, UINT64, load_floats, load_words, slots_of
+from ..kernels.jit import Array
 from .comparisons import GREATER, AgainstNumber
 from .nodes import Node
 from .values import Frame, Kind, Rows, Values

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import strings
+from ..arrow.arrays import strings
+from ..arrow.layout import Layout
 from ..errors import Invalid, no_such
-from ..layout import Layout
 from .access import Record, column
 from .comparisons import EQUAL, GREATER, LESS, OUTCOMES, AgainstInteger, AgainstNumber, Between, membership, mirrored
 from .functions import MATHS, REDUCTIONS

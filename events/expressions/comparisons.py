@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..arrays import flags, strings
-from ..jit import Array, kernel
-from ..simd import LANES, load, splat, store, where_below, where_number
+from ..arrow.arrays import flags, strings
+from ..kernels.jit import Array, kernel
+from ..kernels.simd import LANES, load, splat, store, where_below, where_number
 from .nodes import Node
 from .values import FALSE, TRUE, UNKNOWN, Frame, Kind, Rows, Values, aligned, either
 

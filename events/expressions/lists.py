@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from ..errors import TooLarge
-from ..jit import Array, inline, kernel
+from ..kernels.jit import Array, inline, kernel
 from .nodes import Node
 from .values import FALSE, TRUE, UNKNOWN, Frame, Kind, Rows, Values, aligned, owners
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import strings, wrap
-from ..jit import Array
+from ..arrow.arrays import strings, wrap
+from ..kernels.jit import Array
 from .values import FALSE, TRUE, UNKNOWN, Frame, Kind, Rows, Values, aligned, either, owners, uneven
 
 

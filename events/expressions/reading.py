@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 
-from ..hints import Hints
+from ..formats.hints import Hints
 from .syntax import column_name
 
 #: A name, with the two nodes around it.

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import wrap
+from ..arrow.arrays import wrap
 from .nodes import Node
 from .values import TRUE, Frame, Kind, Rows, either
 

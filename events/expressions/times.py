@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import flags, parsed, unwrap
+from ..arrow.arrays import flags, parsed, unwrap
 from ..errors import Invalid
 from .values import Values
 

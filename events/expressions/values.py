@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import flags, wrap
-from ..batch import Batch
+from ..arrow.arrays import flags, wrap
+from ..arrow.batch import Batch
 from ..errors import TooLarge
-from ..jit import Array, kernel
+from ..kernels.jit import Array, kernel
 
 # Truth values in this order make `and` a minimum, `or` a maximum and `not` a reflection.
 FALSE, UNKNOWN, TRUE = 0, 1, 2

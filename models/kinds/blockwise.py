@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..algebra import ABSURD, block_size
 from ..features import Features
 from ..scorer import Band

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array, kernel
+from ...events.kernels.jit import Array, kernel
 from ..algebra import ABSURD, Matrix, decay
 from ..features import Features
 from .blockwise import Blockwise, floats

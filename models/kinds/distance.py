@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..features import Features
 from ..scorer import Band
 from .stored import Stored, restored_points

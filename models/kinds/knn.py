@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array, kernel
+from ...events.kernels.jit import Array, kernel
 from ..features import Features
 from ..neighbours.index import Contest
 from ..scorer import EXACT, Band

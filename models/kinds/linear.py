@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array, kernel
-from ...events.slots import load_floats
+from ...events.arrow.column_pointers import load_floats
+from ...events.kernels.jit import Array, kernel
 from ..features import Features
 from ..scorer import Band
 from .blockwise import floats

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array, address_of, kernel, peek, poke, spliced
-from ...events.simd import LANES, multiply_add
-from ...events.slots import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
+from ...events.arrow.column_pointers import CODE, DATA, FLOAT32, FLOAT64, OFFSET, VALID, load_floats
+from ...events.kernels.jit import Array, address_of, kernel, peek, poke, spliced
+from ...events.kernels.simd import LANES, multiply_add
 from ..features import Features
 from ..scorer import Band
 from .blockwise import floats

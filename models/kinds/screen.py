@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array, peek, spliced, wrapping
-from ...events.simd import LANES, below, load, load_floats_at, lowest_bit, magnitude, multiply_add, splat, store
-from ...events.slots import CODE, DATA, FLOAT32, OFFSET, VALID
+from ...events.arrow.column_pointers import CODE, DATA, FLOAT32, OFFSET, VALID
+from ...events.kernels.jit import Array, peek, spliced, wrapping
+from ...events.kernels.simd import LANES, below, load, load_floats_at, lowest_bit, magnitude, multiply_add, splat, store
 
 #: Weights and sums are trusted between the inverse of this and this, where float32 neither overflows nor underflows.
 _RANGE = 1e18

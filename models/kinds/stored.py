@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..features import Features
 from ..neighbours.index import Index
 from ..neighbours.space import Space

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from .ranking import AT_LEAST, AT_MOST, LEAF, NEAREST, RANKED
 from .scan import Scan, best_head
 from .space import Search, Space

@@ -4,8 +4,20 @@ import math
 
 import numpy as np
 
-from ...events.jit import Array, Integer, apart, inline, wrapping
-from ...events.simd import LANES, below, count_bits, load, lowest_bit, maximum, merge, minimum, shift_in, splat, store
+from ...events.kernels.jit import Array, Integer, apart, inline, wrapping
+from ...events.kernels.simd import (
+    LANES,
+    below,
+    count_bits,
+    load,
+    lowest_bit,
+    maximum,
+    merge,
+    minimum,
+    shift_in,
+    splat,
+    store,
+)
 
 #: Points in a leaf, stored feature by feature.
 LEAF = 4 * LANES

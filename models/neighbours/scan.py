@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array, aligned
-from ...events.simd import (
-    LANES,
-)
+from ...events.kernels.jit import Array, aligned
+from ...events.kernels.simd import LANES
 from . import sweep
 from .ranking import (
     AT_MOST,

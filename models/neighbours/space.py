@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array
-from ...events.simd import LANES
+from ...events.kernels.jit import Array
+from ...events.kernels.simd import LANES
 from ..algebra import Matrix
 
 _NONE = np.empty((0, 0), np.int32), np.empty((0, 0))

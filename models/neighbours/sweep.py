@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array, address_of, apart, inline, kernel, peek
-from ...events.simd import (
+from ...events.kernels.jit import Array, address_of, apart, inline, kernel, peek
+from ...events.kernels.simd import (
     LANES,
     add,
     add_pair_products,

@@ -5,8 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array, Integer, aligned, kernel, spliced
-from ...events.simd import LANES, float_bits, lane_keys, load, maximum, multiply_add, splat, store, subtract, take_least
+from ...events.kernels.jit import Array, Integer, aligned, kernel, spliced
+from ...events.kernels.simd import (
+    LANES,
+    float_bits,
+    lane_keys,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    subtract,
+    take_least,
+)
 from .ranking import (
     AT_LEAST,
     AT_MOST,

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import is_text, parsed, plain, plain_type
-from ...events.columns import FRAME_INDEX, named_like_an_id, numeric_type
+from ...events.arrow.arrays import is_text, parsed, plain, plain_type
+from ...events.arrow.columns import FRAME_INDEX, named_like_an_id, numeric_type
+from ...events.arrow.layout import Layout
 from ...events.errors import Invalid, TooLarge, listing, no_such
 from ...events.expressions import syntax
-from ...events.layout import Layout
-from ...events.numerals import refuse_stray_text, without_absent
+from ...events.formats.csv.numerals import refuse_stray_text, without_absent
 from ..inputs import MAX_INPUTS, Reads, category_texts, is_vector
 from ..options import Options
 from .labels import has_fractions, spellings

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import is_text, wrap
-from ...events.batch import Batch
-from ...events.columns import Numbers
+from ...events.arrow.arrays import is_text, wrap
+from ...events.arrow.batch import Batch
+from ...events.arrow.column_pointers import CODE, EVERY_ROW, INT64, UINT64, load_floats, load_words
+from ...events.arrow.columns import Numbers
 from ...events.errors import Invalid
 from ...events.expressions.times import parse_times
-from ...events.jit import Array
-from ...events.slots import CODE, EVERY_ROW, INT64, UINT64, load_floats, load_words
+from ...events.kernels.jit import Array
 from ..classes import Label
 from ..features import Features
 from ..inputs import Inputs, Reads

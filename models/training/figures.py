@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from . import measures
 from .dataset import Dataset
 from .heldout import Scored

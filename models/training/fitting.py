@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...events.arrow.column_pointers import EVERY_ROW
 from ...events.errors import Invalid, TooLarge
-from ...events.jit import Array
-from ...events.slots import EVERY_ROW
+from ...events.kernels.jit import Array
 from ..features import Features, slots_over
 from ..kinds.clusters import KMeans, Mixture
 from ..kinds.distance import Distance

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..kinds.stored import Stored
 from .dataset import Dataset
 from .splits import thinned

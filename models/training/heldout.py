@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..kinds.stored import Stored
 from ..neighbours.index import Index
 from .dataset import Dataset

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import is_text, strings
-from ...events.columns import numeric_type
+from ...events.arrow.arrays import is_text, strings
+from ...events.arrow.columns import numeric_type
 from ...events.errors import Invalid, listing
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..classes import MAX_LABEL_LENGTH, Label, folded, positive_class
 from ..inputs import category_texts
 from ..options import Options

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..intervals import binomial
 
 

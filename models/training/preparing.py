@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...events.errors import Invalid, TooLarge
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..basis import KNOTS, Basis, Steps
 from ..completion import completed
 from ..features import Features

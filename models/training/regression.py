@@ -7,7 +7,7 @@ quasi-Newton steps, each one pass over the events, reach the same optimum as fit
 import numpy as np
 from scipy.special import softmax
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..kinds.logistic import Logistic
 from .preparing import Prepared
 from .splits import thinned

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...events.errors import Invalid
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from ..kinds.logistic import Logistic
 from ..polynomial import MAX_DEGREE, terms
 from ..scorer import Scorer

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...events.errors import TooLarge
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from .dataset import Dataset
 
 #: Leaving one out means a fit for each event, except where one search of the neighbours does it.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...events import sources
+from ...events.arrow.tables import table_of
 from ...events.errors import Invalid
-from ...events.jit import Array
-from ...events.tables import table_of
+from ...events.formats import sources
+from ...events.kernels.jit import Array
 from ..cards import announce
 from ..kinds.linear import Linear
 from ..kinds.stored import Stored

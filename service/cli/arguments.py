@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def events_a_second(text: str) -> float:
-    from ...filters.menu import Rate
+    from ...filters.menu.schema import Rate
 
     try:
         return Rate.of(text).per_unit if "/" in text else float(text)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ...events.errors import Invalid, no_such
-from ...filters.counts import Counts
-from ...filters.menu import load_menu
+from ...filters.accounting.counts import Counts
+from ...filters.menu.schema import load_menu
 from ...filters.trigger import Trigger
 from . import display
 from .sinks import sink

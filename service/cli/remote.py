@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...events.layout import layout_of
+from ...events.arrow.layout import layout_of
 from ..client.client import Client
 from . import display
 from .sinks import sink

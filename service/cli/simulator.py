@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ...events.jit import Array
+from ...events.kernels.jit import Array
 from .sinks import sink
 
 SIGNAL_SHARE = 0.001

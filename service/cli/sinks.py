@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ...events.arrow.tables import common_schema, conform
 from ...events.errors import Invalid
 from ...events.files import replacing
-from ...events.formats import SUFFIXES, Format
-from ...events.output import write
-from ...events.tables import common_schema, conform
+from ...events.formats.output import write
+from ...events.formats.registry import SUFFIXES, Format
 
 Sink = Callable[[pa.RecordBatch], None]
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ...filters.counts import Counts
-from ...filters.menu import SUFFIXES
+from ...filters.accounting.counts import Counts
+from ...filters.menu.schema import SUFFIXES
 from . import display
 from .arguments import Service, Text
 from .display import number

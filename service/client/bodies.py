@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...events.batch import END_OF_STREAM, Batch
-from ...events.formats import Format
+from ...events.arrow.batch import END_OF_STREAM, Batch
+from ...events.formats.registry import Format
 
 ARROW = {"Content-Type": Format.ARROW_STREAM.value}
 #: A request holds about this many bytes of events, in record batches small enough to stay in the server's cache.

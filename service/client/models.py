@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...events import sources
-from ...events.dialect import Dialect
-from ...events.formats import Format
-from ...events.output import encode
-from ...events.tables import table_of
+from ...events.arrow.tables import table_of
+from ...events.formats import sources
+from ...events.formats.dialect import Dialect
+from ...events.formats.output import encode
+from ...events.formats.registry import Format
 from ...models.cards import announce
 from ...models.model import Model, load_model
 from ...models.options import Options

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...events import sources
-from ...events.batch import Batch
-from ...events.dialect import Dialect
+from ...events.arrow.batch import Batch
 from ...events.errors import Invalid, SieveError
-from ...events.hints import Hints
-from ...filters.keys import label_hints
+from ...events.formats import sources
+from ...events.formats.dialect import Dialect
+from ...events.formats.hints import Hints
+from ...filters.menu.ids import label_hints
 from ..inputs import load_hints
-from . import bookmarks
+from . import send_progress as bookmarks
 from .bodies import bodies
 from .transport import Transport
 

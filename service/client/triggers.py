@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...events import sources
-from ...events.dialect import Dialect
+from ...events.arrow.tables import table_of
 from ...events.errors import Invalid
-from ...events.tables import table_of
-from ...filters.menu import MenuSource, load_menu
+from ...events.formats import sources
+from ...events.formats.dialect import Dialect
+from ...filters.menu.schema import MenuSource, load_menu
 from ..inputs import load_hints
 from .bodies import bodies
 from .transport import Transport

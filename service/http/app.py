@@ -13,12 +13,12 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...events.errors import from_validation
-from ...filters.menu import Menu
+from ...filters.menu.schema import Menu
 from ..engine import Engine
 from ..errors import NotAllowed, NotFound
-from ..jobs import Jobs
 from ..logs import log
 from ..monitor.monitor import Monitor
+from ..training.jobs import Jobs
 from . import calls, model_routes, monitor_routes, problems, routes, schemas, study_routes
 from .access import ADMIN, Access, scopes_for
 

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Iterator
 import numpy as np
 import xxhash
 
-from ...events.batch import Batch
-from ...events.dialect import Dialect
+from ...events.arrow.batch import Batch
+from ...events.arrow.ipc import StreamDecoder
 from ...events.errors import TooLarge
-from ...events.formats import Format, decode, is_quick, recognise
-from ...events.hints import Hints
-from ...events.ipc import StreamDecoder
-from ...events.jit import Array, aligned
-from ..capacity import Share
+from ...events.formats.dialect import Dialect
+from ...events.formats.hints import Hints
+from ...events.formats.registry import Format, decode, is_quick, recognise
+from ...events.kernels.jit import Array, aligned
+from ..ingest.capacity import Share
 from .media import stated_format
 
 Headers = dict[bytes, bytes]

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request, Response
 
-from ...events.dialect import Dialect
 from ...events.errors import Unreadable
-from ...filters import menu
+from ...events.formats.dialect import Dialect
+from ...filters.menu import schema as menu
 from ..engine import Engine
-from ..jobs import Jobs
 from ..monitor.monitor import Monitor
+from ..training.jobs import Jobs
 from . import hot
 from .body import BROKEN_OFF, Body
 

@@ -7,18 +7,18 @@ from time import perf_counter_ns
 from typing import Any
 from urllib.parse import unquote
 
-from ...events.batch import END_OF_STREAM, Batch
-from ...events.dialect import Dialect
-from ...events.formats import Format
-from ...events.output import encode
-from ...events.tables import table_of
+from ...events.arrow.batch import END_OF_STREAM, Batch
+from ...events.arrow.tables import table_of
+from ...events.formats.dialect import Dialect
+from ...events.formats.output import encode
+from ...events.formats.registry import Format
 from ...filters.trigger import parsed_rate
 from ...models.model import Model
-from ..capacity import Share
 from ..engine import Engine
-from ..entries import summary
-from ..gathering import SMALL_BODY, Request, gather
-from ..intake import INLINE, Call, Intake, run
+from ..ingest.capacity import Share
+from ..ingest.coalescing import SMALL_BODY, Request, gather
+from ..ingest.entries import summary
+from ..ingest.intake import INLINE, Call, Intake, run
 from ..store.keys import Receipt, key_row
 from .body import Body, Fill, Headers
 from .media import accepted_format

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from ...events.formats import MEDIA_TYPES, Format
+from ...events.formats.registry import MEDIA_TYPES, Format
 from ..errors import NotAcceptable, UnsupportedType
 
 MODEL_FILE = "application/octet-stream"

@@ -13,7 +13,7 @@ from ...models.model import load_model
 from ...models.options import Options
 from ..engine import check_name
 from ..errors import status_of
-from ..jobs import Job
+from ..training.jobs import Job
 from . import hot, problems, schemas
 from .context import Running, TextOptions, Training, body_of, run_hot
 from .media import MODEL_FILE

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from ...events.dialect import Dialect
 from ...events.errors import Invalid, no_such
-from ...events.json_output import dump_json
-from ...filters.keys import label_hints
+from ...events.formats.dialect import Dialect
+from ...events.formats.json.writer import dump_json
+from ...filters.menu.ids import label_hints
 from ...models.options import Options
 from ..errors import NotFound
 from ..monitor import inspection

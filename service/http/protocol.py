@@ -14,7 +14,7 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...events.errors import Unreadable
-from ...events.formats import Format
+from ...events.formats.registry import Format
 from ..errors import HeadTooLarge, Stalled
 from ..logs import log
 from . import calls, hot

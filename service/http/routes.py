@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from ...events.formats import Format
-from ...events.output import encode
+from ...events.formats.output import encode
+from ...events.formats.registry import Format
 from ..engine import Engine
 from ..errors import Unavailable
 from ..inputs import dump_hints

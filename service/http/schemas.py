@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ...events.formats import Format
-from ...filters.menu import Menu
+from ...events.formats.registry import Format
+from ...filters.menu.schema import Menu
 from . import problems
 
 

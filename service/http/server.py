@@ -13,11 +13,11 @@ import uvloop
 from ...events.errors import Invalid
 from ..engine import Engine
 from ..errors import Conflict
-from ..jobs import Jobs
 from ..logs import log, start_logging
 from ..monitor.monitor import Monitor
 from ..settings import Settings
 from ..store.database import Database
+from ..training.jobs import Jobs
 from ..warmup import warm_up
 from .access import Access
 from .app import App

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, TopicPartition
 
+from ...events.arrow.ipc import StreamDecoder
 from ...events.errors import SieveError
-from ...events.ipc import StreamDecoder
 from ...events.limits import Allowance
-from ...filters.legend import WEIGHT
-from ...filters.sample import Drawn
+from ...filters.accounting.kept_columns import WEIGHT
+from ...filters.accounting.sample import Drawn
 from ..engine import Engine, Station
-from . import gossip, topics
+from . import heartbeats as gossip
+from . import topics
 from .broker import Broker, is_end
 from .collector import Collector
 from .control import Publisher

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, TopicCollection, TopicPartition
 
-from ...events.batch import Batch
+from ...events.arrow.batch import Batch
+from ...events.arrow.ipc import StreamDecoder
 from ...events.errors import SieveError, Unreadable
-from ...events.ipc import StreamDecoder
 from ...events.limits import Allowance
-from ...filters.legend import MENU, REPLAY, SEQ, TIME
+from ...filters.accounting.kept_columns import MENU, REPLAY, SEQ, TIME
 from ..engine import Engine, Station
 from ..logs import log
 from ..store import chunks

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
-from ...events.batch import Batch
+from ...events.arrow.batch import Batch
 from ...events.errors import Invalid, SieveError, TooLarge
-from ...events.formats import decode, recognise
+from ...events.formats.registry import decode, recognise
 from ...events.limits import Allowance
-from ...filters.budgets import Peers
-from ...filters.state import Clock
+from ...filters.stages.budget import Peers
+from ...filters.stages.state import Clock
 from ...filters.trigger import Trigger, parsed_rate
 from .messages import DEALT, INPUT_RATE, as_memory
 from .outbox import Outbox

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ...events.batch import END_OF_STREAM, Batch
+from ...events.arrow.batch import END_OF_STREAM, Batch
 from ...events.errors import TooLarge, Unreadable, from_validation
-from ...events.jit import Array
-from ...filters.counts import Scheme
+from ...events.kernels.jit import Array
+from ...filters.accounting.counts import Scheme
 from .writing import Outgoing
 
 #: Events are split into messages below Kafka's default limit, whatever the topic allows.

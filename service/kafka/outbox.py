@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...events.batch import Batch, joined
+from ...events.arrow.batch import Batch, joined
 from ...events.errors import SieveError
-from ...filters.counts import KEPT_BYTES, SEEN_BYTES
+from ...filters.accounting.counts import KEPT_BYTES, SEEN_BYTES
 from ...filters.outcome import Outcome
 from ...filters.result import Result
 from ...filters.trigger import Trigger

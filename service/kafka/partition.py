@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ...filters.cooldowns import Cooldown
-from ...filters.state import Changes, State
+from ...filters.stages.cooldown import Cooldown
+from ...filters.stages.state import Changes, State
 from .broker import Broker
 from .messages import Checkpoint
 from .topics import Topic

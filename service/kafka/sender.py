@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...events.batch import Batch
+from ...events.arrow.batch import Batch
 from ...events.errors import SieveError
-from ...events.hints import Hints
-from ...filters.keys import id_keys
+from ...events.formats.hints import Hints
+from ...filters.menu.ids import id_keys
 from ...filters.trigger import checked_rate
 from ..engine import check_name
 from ..errors import Unavailable

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...events.jit import Array
-from ...filters.budgets import Budget, Peers, memory_of, tally
-from ...filters.menu import Rate
+from ...events.kernels.jit import Array
+from ...filters.menu.schema import Rate
+from ...filters.stages.budget import Budget, Peers, memory_of, tally
 from ...filters.trigger import Trigger
 from .messages import Curve, Demand, Heartbeat
 from .partition import Partition

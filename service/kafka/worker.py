@@ -21,7 +21,7 @@ from ..warmup import warm_up
 from . import topics
 from .broker import Broker
 from .control import Follower, Publisher
-from .gossip import BEAT, SAMPLE_PERIOD, Gossip
+from .heartbeats import BEAT, SAMPLE_PERIOD, Gossip
 from .judging import Judge, Timing
 from .messages import Demand, Heartbeat
 from .outbox import Outbox

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...filters.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WOULD_KEEP, Counts
-from ...filters.program import Program
+from ...filters.accounting.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WOULD_KEEP, Counts
+from ...filters.menu.program import Program
 from ...models.intervals import binomial, binomials
 from ..store.ledger import Ledger
 from .rates import periods

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...events.jit import Array
-from ...filters.sample import Drawn
+from ...events.kernels.jit import Array
+from ...filters.accounting.sample import Drawn
 from ...filters.trigger import Trigger
 from ...models.model import Model
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...events.jit import Array
-from ...filters.menu import Menu
+from ...events.kernels.jit import Array
+from ...filters.menu.schema import Menu
 from ...models.intervals import Sum, lowest_share
 from .kept import Group
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...events.batch import Batch
+from ...events.arrow.batch import Batch
 from ...events.errors import Invalid
-from ...events.json_output import dump_json, json_values
-from ...filters.explain import explain
-from ...filters.legend import ERROR, MENU, SEQ, TIME, WEIGHT
-from ...filters.menu import load_menu
-from ...filters.state import START, Clock
+from ...events.formats.json.writer import dump_json, json_values
+from ...filters.accounting.kept_columns import ERROR, MENU, SEQ, TIME, WEIGHT
+from ...filters.menu.schema import load_menu
+from ...filters.stages.state import START, Clock
+from ...filters.studies.explain import explain
 from ..engine import Engine
 from ..errors import NotFound
 

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrays import strings
-from ...events.batch import Batch
+from ...events.arrow.arrays import strings
+from ...events.arrow.batch import Batch
 from ...events.errors import Invalid
-from ...events.jit import Array
-from ...filters.keys import id_keys
-from ...filters.legend import DEPTH, MENU, SEQ, TIME, WEIGHT
-from ...filters.menu import Menu, load_menu
+from ...events.kernels.jit import Array
+from ...filters.accounting.kept_columns import DEPTH, MENU, SEQ, TIME, WEIGHT
+from ...filters.menu.ids import id_keys
+from ...filters.menu.schema import Menu, load_menu
 from ..engine import Engine
 from ..errors import DiskFull, Unavailable
 from ..store.chunks import KEPT

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...events.arrays import plain
-from ...events.batch import Batch
-from ...events.columns import FRAME_INDEX
+from ...events.arrow.arrays import plain
+from ...events.arrow.batch import Batch
+from ...events.arrow.columns import FRAME_INDEX
 from ...events.errors import Invalid, listing
-from ...events.hints import INEXACT
-from ...events.jit import Array
-from ...events.json_output import json_values
-from ...filters.keys import id_keys
+from ...events.formats.hints import INEXACT
+from ...events.formats.json.writer import json_values
+from ...events.kernels.jit import Array
+from ...filters.menu.ids import id_keys
 from ...models.model import Model
 from ..engine import Engine
 from .kept import Index

@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ...filters.counts import Counts
-from ...filters.program import Program
+from ...filters.accounting.counts import Counts
+from ...filters.menu.program import Program
 from ..engine import Engine
 from . import rates
 

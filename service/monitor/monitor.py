@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ..engine import Engine, Station
-from ..jobs import Jobs
 from ..logs import log
+from ..training.jobs import Jobs
 from . import metrics, rates
 from .bands import bands
 from .drift import LIMIT, Drift

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...events.errors import Invalid
-from ...filters.counts import (
+from ...filters.accounting.counts import (
     PASSED,
     PATH_KEPT,
     PER_PATH,
@@ -23,8 +23,8 @@ from ...filters.counts import (
     Counts,
     Key,
 )
-from ...filters.menu import Path
-from ...filters.program import Program
+from ...filters.menu.program import Program
+from ...filters.menu.schema import Path
 from ...models.intervals import binomial, poisson
 from ..store.ledger import Ledger, resolution
 

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...events.arrays import wrap
-from ...events.batch import Batch
+from ...events.arrow.arrays import wrap
+from ...events.arrow.batch import Batch
+from ...events.arrow.tables import table_of
 from ...events.errors import Invalid, TooLarge, no_such
-from ...events.formats import Format
-from ...events.jit import Array
-from ...events.output import encode
-from ...events.tables import table_of
-from ...filters.legend import SEQ, WEIGHT
+from ...events.formats.output import encode
+from ...events.formats.registry import Format
+from ...events.kernels.jit import Array
+from ...filters.accounting.kept_columns import SEQ, WEIGHT
 from ...models.options import TAKEN_BY, Options
 from ..engine import Engine, Station
 from ..errors import Conflict, NotFound
-from ..jobs import Job, Jobs
 from ..store.chunks import KEPT, MAX_SEQ
+from ..training.jobs import Job, Jobs
 from . import labels
 from .efficiency import Estimate, stand_ins
 from .kept import pages

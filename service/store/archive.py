@@ -15,13 +15,13 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from ...filters.legend import SEQ, TIME
+from ...filters.accounting.kept_columns import SEQ, TIME
 from ..errors import Conflict
 from ..settings import Settings
+from .batch_merger import Pile
 from .chunks import MAX_SEQ, last_seq, layout_row, read_chunks, stream_base
 from .database import REWRITE, Database
 from .parquet import companion_of, write_file
-from .piles import Pile
 from .writer import Statement, Writer, inserts
 
 T = TypeVar("T")

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from ...events.arrays import strings, wrap
-from ...events.batch import Batch, joined
-from ...events.ipc import StreamDecoder
-from ...events.jit import Array
-from ...events.layout import Layout, layout_of
+from ...events.arrow.arrays import strings, wrap
+from ...events.arrow.batch import Batch, joined
+from ...events.arrow.ipc import StreamDecoder
+from ...events.arrow.layout import Layout, layout_of
+from ...events.kernels.jit import Array
 from ...events.limits import Allowance
-from ...filters.legend import PATHS, SEQ, TIME, Legend
+from ...filters.accounting.kept_columns import PATHS, SEQ, TIME, Legend
 from ...filters.outcome import Outcome
 from .writer import storable
 

@@ -11,9 +11,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...events.jit import Array
-from ...filters.counts import Counts, Scheme
-from ...filters.state import START
+from ...events.kernels.jit import Array
+from ...filters.accounting.counts import Counts, Scheme
+from ...filters.stages.state import START
 from ..errors import Unavailable
 from .chunks import Chunk, stream_base
 from .database import Database

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from ...events.errors import Invalid, Unreadable
-from ...events.formats import Format
+from ...events.formats.registry import Format
 from ..errors import InFlight
 from .database import Database
 from .writer import Row, Writer

@@ -8,9 +8,9 @@ from collections import OrderedDict
 from datetime import UTC, datetime
 from typing import Any
 
-from ...filters.cooldowns import Cooldown
-from ...filters.counts import COMMIT_NS, Counts
-from ...filters.state import START, Changes, State
+from ...filters.accounting.counts import COMMIT_NS, Counts
+from ...filters.stages.cooldown import Cooldown
+from ...filters.stages.state import START, Changes, State
 from .chunks import ERRORS, KEPT, last_seq, stream_base
 from .writer import Statement
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ...events.take import take
-from ...filters.legend import SEQ, TIME
+from ...events.arrow.take import take
+from ...filters.accounting.kept_columns import SEQ, TIME
 from ..errors import Gone
+from .batch_merger import Pile
 from .chunks import MAX_SEQ, TIME_TYPE, kept_by, last_seq, no_events, read_chunks, stored_schema
 from .database import Database
 from .parquet import ArchivedFile
-from .piles import Pile
 
 #: A page ends once it holds this many bytes, whatever its limit in events.
 _PAGE_BYTES = 1 << 26

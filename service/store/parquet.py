@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...events.arrays import contains, is_text, plain
+from ...events.arrow.arrays import contains, is_text, plain
+from ...events.arrow.take import DICTIONARY_IDS
 from ...events.files import replacing
-from ...events.take import DICTIONARY_IDS
-from ...filters.legend import SEQ
+from ...filters.accounting.kept_columns import SEQ
 from .database import make_folder
 
 _t = pa.types

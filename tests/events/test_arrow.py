@@ -14,12 +14,12 @@ import pytest
 from running import claiming_a_trillion_nulls, stream
 
 import eventsieve as es
-from eventsieve.events.batch import Batch
+from eventsieve.events.arrow.batch import Batch
 from eventsieve.events.errors import TooLarge, Unreadable
-from eventsieve.events.formats import Format, decode
-from eventsieve.events.hints import Hints
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.output import encode
+from eventsieve.events.formats.registry import Format, decode
 from eventsieve.events.limits import Allowance
-from eventsieve.events.output import encode
 
 FLAT = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float32", "float64", "date32", "timestamp[ns]"]
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
-from eventsieve.events import csv_text
-from eventsieve.events.csv_plain import plain_block
-from eventsieve.events.dialect import Dialect
-from eventsieve.events.hints import Hints
-from eventsieve.events.ipc import reading
+from eventsieve.events.arrow.ipc import reading
+from eventsieve.events.formats.csv import reader as csv_text
+from eventsieve.events.formats.csv.plain import plain_block
+from eventsieve.events.formats.dialect import Dialect
+from eventsieve.events.formats.hints import Hints
 
 ORDINARY = {
     "id": lambda draw: str(draw.randrange(-(2**63) + 1, 2**63)),

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
+from eventsieve.events.arrow.expansion import expanded_size
 from eventsieve.events.errors import TooLarge
-from eventsieve.events.expansion import expanded_size
+from eventsieve.events.formats.parquet.reader import read_parquet
 from eventsieve.events.limits import Allowance
-from eventsieve.events.parquet import read_parquet
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
-from eventsieve.events import json_flat, json_text
-from eventsieve.events.hints import Hints
-from eventsieve.events.ipc import reading
-from eventsieve.events.json_single import single_object
+from eventsieve.events.arrow.ipc import reading
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.json import flat as json_flat
+from eventsieve.events.formats.json import reader as json_text
+from eventsieve.events.formats.json.single import single_object
 
 ORDINARY = {
     "id": lambda draw: str(draw.randrange(-(2**63) + 1, 2**63)),

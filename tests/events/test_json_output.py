@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
-from eventsieve.events import json_output
-from eventsieve.events.formats import Format
-from eventsieve.events.hints import FROM_TEXT
-from eventsieve.events.output import encode
+from eventsieve.events.formats.hints import FROM_TEXT
+from eventsieve.events.formats.json import writer as json_output
+from eventsieve.events.formats.output import encode
+from eventsieve.events.formats.registry import Format
 
 
 def written(table, monkeypatch):

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
-from eventsieve.events import csv_text, sources
-from eventsieve.events.dialect import Dialect
-from eventsieve.events.formats import decode, recognise
-from eventsieve.events.hints import Hints
+from eventsieve.events.arrow.tables import table_of
+from eventsieve.events.formats import sources
+from eventsieve.events.formats.csv import reader as csv_text
+from eventsieve.events.formats.csv.numerals import refuse_stray_text
+from eventsieve.events.formats.dialect import Dialect
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.registry import decode, recognise
 from eventsieve.events.limits import Allowance
-from eventsieve.events.numerals import refuse_stray_text
-from eventsieve.events.tables import table_of
 
 CLEAN = "pt,eta,kind\n1.5,-2,mu\n20.25,0.5,e\n3,NA,mu\n"
 EVENTS = [(1.5, -2, "mu"), (20.25, 0.5, "e"), (3, None, "mu")]

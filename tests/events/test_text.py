@@ -9,11 +9,13 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
-from eventsieve.events import cell_types, csv_text, sources
-from eventsieve.events.formats import DELIMITERS, Format, decode
-from eventsieve.events.hints import Hints
+from eventsieve.events.formats import sources
+from eventsieve.events.formats.csv import cell_types
+from eventsieve.events.formats.csv import reader as csv_text
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.output import encode
+from eventsieve.events.formats.registry import DELIMITERS, Format, decode
 from eventsieve.events.limits import Allowance
-from eventsieve.events.output import encode
 
 
 def read_text(text, form, hints):

@@ -6,7 +6,7 @@ import pytest
 from naive import blobs, table_of
 
 import eventsieve as es
-from eventsieve.events.threads import cpu_quota, spread
+from eventsieve.events.kernels.threads import cpu_quota, spread
 
 
 def events(count):

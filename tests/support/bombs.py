@@ -13,8 +13,8 @@ import pyarrow.parquet
 from running import claiming_a_trillion_nulls, stream
 
 import eventsieve as es
-from eventsieve.events.formats import decode, recognise
-from eventsieve.events.hints import Hints
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.registry import decode, recognise
 from eventsieve.events.limits import Allowance
 
 MAX_BYTES, MAX_ROWS, CAP = 1 << 26, 1_000_000, 1 << 29

@@ -22,12 +22,12 @@ from running import stream
 
 import eventsieve as es
 from eventsieve.events.expressions.functions import ARITY
-from eventsieve.events.formats import Format, decode
-from eventsieve.events.hints import Hints
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.output import encode
+from eventsieve.events.formats.registry import Format, decode
 from eventsieve.events.limits import Allowance
-from eventsieve.events.output import encode
 from eventsieve.filters.result import Result
-from eventsieve.filters.state import START, Clock
+from eventsieve.filters.stages.state import START, Clock
 from eventsieve.service.warmup import warm_up
 
 NUMBERS = [1, 0, None, 3, 2, 2]

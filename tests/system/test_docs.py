@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import eventsieve as es
 from eventsieve.events.expressions.functions import MATHS, REDUCTIONS
-from eventsieve.filters.menu import Menu, Path, load_menu
+from eventsieve.filters.menu.schema import Menu, Path, load_menu
 from eventsieve.models.options import Options
 from eventsieve.service.cli.main import app
 

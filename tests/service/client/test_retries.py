@@ -15,7 +15,7 @@ import pytest
 from running import Server, cli, eventually, head, steady_port, stream
 
 import eventsieve as es
-from eventsieve.events.formats import Format
+from eventsieve.events.formats.registry import Format
 from eventsieve.service.client import bodies
 
 TENTH = {"paths": {"tenth": {"when": "event % 10 == 0"}}}

@@ -19,10 +19,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from running import ARROW, claiming_a_trillion_nulls, cli, stream
 
 import eventsieve as es
-from eventsieve.events.formats import Format, decode
-from eventsieve.events.hints import Hints
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.output import encode
+from eventsieve.events.formats.registry import Format, decode
 from eventsieve.events.limits import Allowance
-from eventsieve.events.output import encode
 
 HIGH = {"paths": {"high": {"when": "x > 0.9"}}}
 TRAINING = table_of(*blobs())

@@ -10,8 +10,8 @@ import pytest
 from running import ARROW, stream
 
 import eventsieve as es
-from eventsieve.events.tables import table_of
-from eventsieve.filters.menu import load_menu
+from eventsieve.events.arrow.tables import table_of
+from eventsieve.filters.menu.schema import load_menu
 from eventsieve.service.engine import Engine
 from eventsieve.service.http.access import Access
 from eventsieve.service.http.app import App

@@ -12,7 +12,7 @@ from running import cli
 from scipy import stats
 
 import eventsieve as es
-from eventsieve.events.batch import Batch
+from eventsieve.events.arrow.batch import Batch
 from eventsieve.service.monitor.bands import judge
 from eventsieve.service.monitor.drift import Drift
 

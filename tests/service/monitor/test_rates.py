@@ -11,7 +11,7 @@ from running import cli, stream
 from scipy import stats
 
 import eventsieve as es
-from eventsieve.filters.counts import PAIRED, SEEN, Scheme
+from eventsieve.filters.accounting.counts import PAIRED, SEEN, Scheme
 from eventsieve.models.intervals import Sum, binomial, lowest_share, poisson
 from eventsieve.service.monitor import rates as reports
 from eventsieve.service.store.database import Database

@@ -18,7 +18,7 @@ import pytest
 from running import ROOT, Server, cli, eventually, stream
 
 import eventsieve as es
-from eventsieve.events.formats import Format
+from eventsieve.events.formats.registry import Format
 
 ALL = {"paths": {"all": {}}}
 SIEVE = ["sieve_paths", "sieve_weight", "sieve_path_weights", "sieve_menu", "sieve_seq", "sieve_time"]

@@ -1,0 +1,1 @@
+"""The tools that kernels are made of."""

@@ -1,0 +1,1 @@
+"""Counts, weights, and the sample for drift."""

@@ -1,0 +1,1 @@
+"""A menu: as it is written, checked, and compiled."""

@@ -1,0 +1,1 @@
+"""What follows a path's condition: budgets, cooldowns, prescales and caps."""

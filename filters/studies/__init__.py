@@ -1,0 +1,1 @@
+"""Working on a menu: backtests, explanations and replay."""

@@ -27,33 +27,33 @@ class Features:
     def about_zero(cls, names: list[str], scale: Array | None = None) -> "Features":
         return cls(names, np.zeros(len(names)), np.zeros(len(names)), np.ones(len(names)) if scale is None else scale)
 
-    def centred(self, slots: Array, rows: Array, start: int, count: int, mean: Array = _NONE) -> Array:
+    def centred(self, pointers: Array, rows: Array, start: int, count: int, mean: Array = _NONE) -> Array:
         """A block: the features of some events, a row for each. With a `mean` they are less that, and scaled."""
         out = np.empty((len(self.names), count))
-        _load(slots, rows, start, self.centre, self.residue, mean, self.scale, out)
+        _load(pointers, rows, start, self.centre, self.residue, mean, self.scale, out)
         return out
 
 
-def slots_over(block: Array) -> Array:
-    """The rows of a contiguous array of floats, as slots. The caller must hold the array while it uses them."""
-    slots = np.zeros((len(block), 4), np.int64)
-    _point(block.view(np.uint8), FLOAT32 if block.itemsize == 4 else FLOAT64, slots)
-    return slots
+def pointers_over(block: Array) -> Array:
+    """The rows of a contiguous array of floats, as pointers. The caller must hold the array while it uses them."""
+    pointers = np.zeros((len(block), 4), np.int64)
+    _point(block.view(np.uint8), FLOAT32 if block.itemsize == 4 else FLOAT64, pointers)
+    return pointers
 
 
 @kernel
-def _point(block: Array, code: int, slots: Array) -> None:
-    for j in range(len(slots)):
-        slots[j, DATA], slots[j, CODE] = address_of(block) + j * block.shape[1], code
+def _point(block: Array, code: int, pointers: Array) -> None:
+    for j in range(len(pointers)):
+        pointers[j, DATA], pointers[j, CODE] = address_of(block) + j * block.shape[1], code
 
 
 @kernel
 def _load(
-    slots: Array, rows: Array, start: int, centre: Array, residue: Array, mean: Array, scale: Array, out: Array
+    pointers: Array, rows: Array, start: int, centre: Array, residue: Array, mean: Array, scale: Array, out: Array
 ) -> None:
     for j in range(len(out)):
         values = out[j]
-        load_floats(slots[j], rows, start, centre[j], residue[j], values)
+        load_floats(pointers[j], rows, start, centre[j], residue[j], values)
         if len(mean):
             shift, factor = mean[j], scale[j]
             for i in range(len(values)):

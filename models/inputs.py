@@ -1,4 +1,4 @@
-"""What a model reads of an event: numbers, expressions, vectors and categories, each as slots."""
+"""What a model reads of an event: numbers, expressions, vectors and categories, each as pointers."""
 
 from functools import cached_property
 from typing import Annotated
@@ -22,7 +22,7 @@ from ..events.expressions.values import Frame, Kind
 from ..events.formats.hints import Hints
 from ..events.kernels.jit import Array
 from .classes import folded
-from .features import slots_over
+from .features import pointers_over
 
 MAX_INPUTS = 4096
 #: The code of a category that training did not see, or saw too rarely.
@@ -50,7 +50,7 @@ class Reads(BaseModel):
 
     @cached_property
     def names(self) -> list[str]:
-        """A name for each slot."""
+        """A name for each pointer."""
         elements = [f"{name}[{i}]" for name, size in self.vectors.items() for i in range(size)]
         return [*self.numbers, *elements, *self.categories]
 
@@ -84,17 +84,17 @@ class Inputs:
         ]
         self.target = Numbers(layout, [reads.target]) if reads.target and reads.target in layout.positions else None
 
-    def slots(self, batch: Batch, rows: Array | None) -> tuple[Array, Array, object]:
-        """The slots, where in them some rows are, and what the caller must hold while it uses them."""
+    def pointers(self, batch: Batch, rows: Array | None) -> tuple[Array, Array, object]:
+        """The pointers, where in them some rows are, and what the caller must hold while it uses them."""
         if self._in_place:
-            slots, held = self._in_place.slots(batch)
-            return slots, EVERY_ROW if rows is None else rows, held
+            pointers, held = self._in_place.pointers(batch)
+            return pointers, EVERY_ROW if rows is None else rows, held
         blocks = [encoder.block(batch, rows) for encoder in self._encoders]
-        parts, held = [slots_over(block) for block in blocks], None
+        parts, held = [pointers_over(block) for block in blocks], None
         if self._reads.numbers:
             numbers = Batch.of(self._number_columns(batch, rows))
-            slots, held = Numbers(numbers.layout, self._reads.numbers).slots(numbers)
-            parts.insert(0, slots)
+            pointers, held = Numbers(numbers.layout, self._reads.numbers).pointers(numbers)
+            parts.insert(0, pointers)
         return np.concatenate(parts), EVERY_ROW, (held, blocks)
 
     def _number_columns(self, batch: Batch, rows: Array | None) -> pa.RecordBatch:

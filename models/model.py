@@ -97,21 +97,21 @@ class Model:
         out, pipeline = self.outputs.empty(count), self.pipeline
         if not count:
             return out
-        slots, listed, _held = inputs.slots(batch, rows)
+        pointers, listed, _held = inputs.pointers(batch, rows)
         tasks = min(int(count * self.cost(band) / _TASK), 8 * thread_count())
         if tasks <= 1 or thread_count() == 1:
-            pipeline.shares(slots, listed, 0, band, out)
+            pipeline.shares(pointers, listed, 0, band, out)
         else:
             step = -(-count // tasks)
-            spread(lambda at: pipeline.shares(slots, listed, at, band, out[at : at + step]), range(0, count, step))
+            spread(lambda at: pipeline.shares(pointers, listed, at, band, out[at : at + step]), range(0, count, step))
         if isinstance(self.scorer, Linear):
-            (target,), _held = inputs.target.slots(batch) if inputs.target else ([None], None)
+            (target,), _held = inputs.target.pointers(batch) if inputs.target else ([None], None)
             self.scorer.compare(target, EVERY_ROW if rows is None else rows, out)
         return out
 
     def _values(self, batch: Batch, rows: Array) -> Array:
-        slots, listed, _held = self.bind(batch.layout).slots(batch, rows)
-        return self.pipeline.values(slots, listed, len(rows))
+        pointers, listed, _held = self.bind(batch.layout).pointers(batch, rows)
+        return self.pipeline.values(pointers, listed, len(rows))
 
     def causes(self, batch: Batch, rows: Array) -> Array:
         """Why it cannot score some events, as an array of texts."""

@@ -12,7 +12,7 @@ from ..events.arrow.layout import layout_of
 from ..events.arrow.packing import add_buffer, add_column, begin_message, end_message, set_bit
 from ..events.kernels.jit import Array, inline, kernel, poke
 from .classes import Label
-from .features import slots_over
+from .features import pointers_over
 
 #: Up to so many events, copying them into a message is cheaper than making an Arrow array of each column.
 _FEW = 1000
@@ -43,9 +43,9 @@ class Measures:
         if self._cluster:
             rows[self._cluster].view(np.int64)[:] = np.fmax(rows[self._cluster], 0)
         if 0 < count <= _FEW:
-            slots = slots_over(rows)
-            slots[:, VALID] = 0 if bitmaps is None else slots_over(bitmaps)[:, DATA]
-            return packed(self.layout, slots[None], np.array([count]), np.arange(count))
+            pointers = pointers_over(rows)
+            pointers[:, VALID] = 0 if bitmaps is None else pointers_over(bitmaps)[:, DATA]
+            return packed(self.layout, pointers[None], np.array([count]), np.arange(count))
         columns = [
             pa.Array.from_buffers(
                 kind, count, [None if bitmaps is None else pa.py_buffer(bitmaps[n]), pa.py_buffer(rows[n])]

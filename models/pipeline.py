@@ -1,4 +1,4 @@
-"""A scorer with what comes before it, on slots: the part of a model that knows nothing of tables."""
+"""A scorer with what comes before it, on pointers: the part of a model that knows nothing of tables."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from ..events.arrow.column_pointers import EVERY_ROW
 from ..events.kernels.jit import Array
 from .algebra import block_size
 from .basis import Basis
-from .features import Features, slots_over
+from .features import Features, pointers_over
 from .kinds.linear import Linear
 from .kinds.logistic import Logistic
 from .scorer import Band, Scorer
@@ -16,7 +16,7 @@ from .scorer import Band, Scorer
 
 class Pipeline:
     def __init__(self, features: Features, basis: Basis | None, scorer: Scorer) -> None:
-        """Without a basis, the scorer reads `features` itself, straight from the slots."""
+        """Without a basis, the scorer reads `features` itself, straight from the pointers."""
         self.features, self.basis, self.scorer = features, basis, scorer
         self._weights, self._inner = None, scorer
         if basis and basis.polynomial.size > basis.numbers and isinstance(scorer, Logistic | Linear):
@@ -32,18 +32,18 @@ class Pipeline:
     def prepare(self, band: Band) -> float:
         return self._inner.prepare(band) + (self.basis.cost if self.basis else 0)
 
-    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """As `Scorer.shares`."""
         if self.basis is None:
-            return self.scorer.shares(slots, rows, start, band, out)
+            return self.scorer.shares(pointers, rows, start, band, out)
         for first in range(0, len(out), self._block):
             part = out[first : first + self._block]
-            block = self.basis.apply(self.features.centred(slots, rows, start + first, len(part)), self._weights)
-            self._inner.shares(slots_over(block), EVERY_ROW, 0, band, part)
+            block = self.basis.apply(self.features.centred(pointers, rows, start + first, len(part)), self._weights)
+            self._inner.shares(pointers_over(block), EVERY_ROW, 0, band, part)
 
-    def values(self, slots: Array, rows: Array, count: int) -> Array:
+    def values(self, pointers: Array, rows: Array, count: int) -> Array:
         """A block of the centred inputs, with NaN for each gap."""
-        block = self.features.centred(slots, rows, 0, count)
+        block = self.features.centred(pointers, rows, 0, count)
         return self.basis.mark(block) if self.basis else block
 
     def explain(self, values: Array) -> dict[str, Any]:

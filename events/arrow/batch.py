@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..errors import Invalid
 from ..kernels.jit import Array
 from .arrays import pooled, wrap
-from .column_pointers import OFFSET, slots_of
+from .column_pointers import OFFSET, pointers_of
 from .layout import Layout, layout_of
 from .packing import pack
 from .take import take
@@ -25,22 +25,22 @@ SLICE_ROWS = 1 << 17
 class Batch:
     """Events of one layout."""
 
-    __slots__ = ("_arrow", "_message", "_owner", "_slots", "layout", "rows")
+    __slots__ = ("_arrow", "_message", "_owner", "_pointers", "layout", "rows")
 
     def __init__(
         self,
         layout: Layout,
         rows: int,
         arrow: pa.RecordBatch | None = None,
-        slots: Array | None = None,
+        pointers: Array | None = None,
         owner: object = None,
         message: Array | None = None,
     ) -> None:
-        """Give a record batch, slots with the `owner` of their memory, or a message that `packed` wrote."""
+        """Give a record batch, pointers with the `owner` of their memory, or a message that `packed` wrote."""
         if rows and not layout.names:
             raise Invalid("the events have no columns")
         self.layout, self.rows = layout, rows
-        self._arrow, self._slots, self._owner, self._message = arrow, slots, owner, message
+        self._arrow, self._pointers, self._owner, self._message = arrow, pointers, owner, message
 
     @classmethod
     def of(cls, arrow: pa.RecordBatch, layout: Layout | None = None) -> "Batch":
@@ -60,11 +60,11 @@ class Batch:
         return self._arrow
 
     @property
-    def slots(self) -> Array:
-        """The slot of every column of a flat layout."""
-        if self._slots is None:
-            self._slots = slots_of(self.arrow, self.layout.codes)
-        return self._slots
+    def pointers(self) -> Array:
+        """The pointer of every column of a flat layout."""
+        if self._pointers is None:
+            self._pointers = pointers_of(self.arrow, self.layout.codes)
+        return self._pointers
 
     def message(self) -> memoryview:
         """What follows the layout's own message in an IPC stream of this batch: dictionaries, then the records."""
@@ -81,7 +81,7 @@ class Batch:
     def take(self, rows: Array) -> "Batch":
         """A copy of some rows, at least one and ascending, that holds no value of the others."""
         if self.layout.flat:
-            return packed(self.layout, self.slots[None], np.array([self.rows]), rows)
+            return packed(self.layout, self.pointers[None], np.array([self.rows]), rows)
         arrow = take(self.arrow, rows) if self.layout.shares_values else self.arrow.take(wrap(rows))
         return Batch.of(arrow, self.layout)
 
@@ -93,18 +93,18 @@ class Batch:
         return [self._slice(start, min(step, self.rows - start)) for start in range(0, self.rows, step)]
 
     def _slice(self, start: int, rows: int) -> "Batch":
-        slots = None
+        pointers = None
         if self.layout.flat:
-            slots = self.slots.copy()
-            slots[:, OFFSET] += start
-        return Batch(self.layout, rows, None if self._arrow is None else self._arrow.slice(start, rows), slots, self)
+            pointers = self.pointers.copy()
+            pointers[:, OFFSET] += start
+        return Batch(self.layout, rows, None if self._arrow is None else self._arrow.slice(start, rows), pointers, self)
 
 
-def packed(layout: Layout, slots: Array, ends: Array, rows: Array) -> Batch:
-    """Copy rows of flat batches, given their slots and running row counts, into one batch."""
+def packed(layout: Layout, pointers: Array, ends: Array, rows: Array) -> Batch:
+    """Copy rows of flat batches, given their pointers and running row counts, into one batch."""
     template, header = layout.template
     out = pooled(np.uint8, len(template) + (len(rows) * layout.row_bits >> 3) + 16 * len(layout.names) + 8)
-    size = pack(slots, ends, rows, layout.shape, template, header, ends.copy(), out)
+    size = pack(pointers, ends, rows, layout.shape, template, header, ends.copy(), out)
     return Batch(layout, len(rows), message=out[:size])
 
 
@@ -116,7 +116,7 @@ def concatenated(batches: list[Batch]) -> Batch:
     if not layout.flat:
         return Batch.of(pa.concat_batches([batch.arrow for batch in batches]), layout)
     ends = np.array(list(itertools.accumulate([batch.rows for batch in batches])))
-    return packed(layout, np.array([batch.slots for batch in batches]), ends, np.arange(ends[-1]))
+    return packed(layout, np.array([batch.pointers for batch in batches]), ends, np.arange(ends[-1]))
 
 
 def joined(batches: Iterable[pa.RecordBatch], small_rows: int = SMALL_ROWS) -> Iterator[pa.RecordBatch]:

@@ -1,7 +1,7 @@
-"""Slots: where a kernel finds a fixed-width column.
+"""Column pointers: where a kernel finds a fixed-width column.
 
-A slot is a row of four integers: the addresses of the values and of the validity bitmap (0 without nulls), the
-offset of the first event in both, and the type code. Whoever holds a slot must keep the memory behind it alive.
+A pointer is a row of four integers: the addresses of the values and of the validity bitmap (0 without nulls), the
+offset of the first event in both, and the type code. Whoever holds a pointer must keep the memory behind it alive.
 """
 
 import numpy as np
@@ -31,26 +31,26 @@ CODE_BY_TYPE_ID = {kind.id: code for kind, code in CODES.items()}
 EVERY_ROW = np.empty(0, np.int64)
 
 
-def slots_of(batch: pa.RecordBatch, codes: Array) -> Array:
-    """The slots of a record batch whose columns all have a fixed width."""
+def pointers_of(batch: pa.RecordBatch, codes: Array) -> Array:
+    """The pointers of a record batch whose columns all have a fixed width."""
     exported = np.empty(10, np.int64)
-    slots = np.empty((len(codes), 4), np.int64)
+    pointers = np.empty((len(codes), 4), np.int64)
     batch._export_to_c(exported.__array_interface__["data"][0])
-    _read_exported(exported, codes, slots)
-    return slots
+    _read_exported(exported, codes, pointers)
+    return pointers
 
 
 @kernel
-def _read_exported(exported: Array, codes: Array, slots: Array) -> None:
+def _read_exported(exported: Array, codes: Array, pointers: Array) -> None:
     # The words of the C data interface's ArrowArray.
     null_count, offset, buffers, children, release = 1, 2, 5, 6, 8
     for column in range(len(codes)):
         child = peek(np.int64, exported[children], column)
-        pointers = peek(np.int64, child, buffers)
-        slots[column, DATA] = peek(np.int64, pointers, 1)
-        slots[column, VALID] = peek(np.int64, pointers, 0) if peek(np.int64, child, null_count) else 0
-        slots[column, OFFSET] = peek(np.int64, child, offset)
-        slots[column, CODE] = codes[column]
+        addresses = peek(np.int64, child, buffers)
+        pointers[column, DATA] = peek(np.int64, addresses, 1)
+        pointers[column, VALID] = peek(np.int64, addresses, 0) if peek(np.int64, child, null_count) else 0
+        pointers[column, OFFSET] = peek(np.int64, child, offset)
+        pointers[column, CODE] = codes[column]
     call(exported[release], address_of(exported))
 
 
@@ -65,12 +65,12 @@ def _widen(dtype: type, data: int, first: int, rows: Array, centre: float, out: 
 
 
 @kernel
-def load_floats(slot: Array, rows: Array, start: int, centre: float, residue: float, out: Array) -> None:
+def load_floats(pointer: Array, rows: Array, start: int, centre: float, residue: float, out: Array) -> None:
     """Fill `out` with a column's values less `centre + residue`, from position `start` of `rows`. Null gives NaN.
 
     A 64-bit integer is split into a float and the rest, so that its distance from a near centre is exact.
     """
-    data, first, code = slot[DATA], slot[OFFSET], slot[CODE]
+    data, first, code = pointer[DATA], pointer[OFFSET], pointer[CODE]
     listed = len(rows) > 0
     if listed:
         rows = rows[start : start + len(out)]
@@ -115,7 +115,7 @@ def load_floats(slot: Array, rows: Array, start: int, centre: float, residue: fl
         if residue:
             for i in range(len(out)):
                 out[i] -= residue
-    valid, i = slot[VALID], 0
+    valid, i = pointer[VALID], 0
     while valid and i < len(out):
         at = first + (rows[i] if listed else i)
         if not listed and at & 7 == 0 and i + 8 <= len(out) and peek(np.uint8, valid, at >> 3) == 255:
@@ -127,9 +127,9 @@ def load_floats(slot: Array, rows: Array, start: int, centre: float, residue: fl
 
 
 @kernel
-def load_words(slot: Array, rows: Array, out: Array, missing: Array) -> bool:
+def load_words(pointer: Array, rows: Array, out: Array, missing: Array) -> bool:
     """Fill `out` with a 64-bit column as it is, and `missing` with its nulls if it returns True."""
-    data, valid, first = slot[DATA], slot[VALID], slot[OFFSET]
+    data, valid, first = pointer[DATA], pointer[VALID], pointer[OFFSET]
     for i in range(len(out)):
         out[i] = peek(np.int64, data, first + (rows[i] if len(rows) else i))
     if valid:

@@ -10,7 +10,7 @@ from ..errors import Invalid
 from ..kernels.jit import Array
 from .arrays import plain, plain_type
 from .batch import Batch
-from .column_pointers import CODE_BY_TYPE_ID, OPAQUE, slots_of
+from .column_pointers import CODE_BY_TYPE_ID, OPAQUE, pointers_of
 from .layout import Layout
 
 _ID_NAME = re.compile(
@@ -70,12 +70,12 @@ class Numbers:
         adjacent = self._positions == list(range(first, first + len(names)))
         self._span = slice(first, first + len(names)) if adjacent else None
 
-    def slots(self, batch: Batch) -> tuple[Array, object]:
-        """Their slots in a batch, and what the caller must hold while it uses them."""
+    def pointers(self, batch: Batch) -> tuple[Array, object]:
+        """Their pointers in a batch, and what the caller must hold while it uses them."""
         if self._in_place:
-            return batch.slots[self._span] if self._span else batch.slots.take(self._index, 0), batch
+            return batch.pointers[self._span] if self._span else batch.pointers.take(self._index, 0), batch
         columns = batch.arrow.select(self._positions)
         if not self._as_they_are:
             decoded = list(map(as_numbers, self._names, columns.columns, self.types))
             columns = pa.RecordBatch.from_arrays(decoded, self._names)
-        return slots_of(columns, self.codes), columns
+        return pointers_of(columns, self.codes), columns

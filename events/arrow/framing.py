@@ -121,7 +121,7 @@ def read_footer(memory: Array, starts: Array) -> int:
 
 
 @inline
-def _locate_columns(base: int, header: Array, shape: Array, slots: Array) -> bool:
+def _locate_columns(base: int, header: Array, shape: Array, pointers: Array) -> bool:
     rows, nodes, buffers = header[ROWS], base + header[NODES_AT] + 4, base + header[BUFFERS_AT] + 4
     if header[UNUSUAL] or header[NODES_AT] == 0 or header[BUFFERS_AT] == 0 or rows >= 1 << 31:
         return False
@@ -141,8 +141,8 @@ def _locate_columns(base: int, header: Array, shape: Array, slots: Array) -> boo
             valid = body + peek(np.int64, buffers, 4 * column)
             if rows - _count_bits(valid, rows) != nulls:
                 return False
-        slots[column, DATA] = body + peek(np.int64, buffers, 4 * column + 2)
-        slots[column, VALID], slots[column, OFFSET], slots[column, CODE] = valid, 0, shape[column, 1]
+        pointers[column, DATA] = body + peek(np.int64, buffers, 4 * column + 2)
+        pointers[column, VALID], pointers[column, OFFSET], pointers[column, CODE] = valid, 0, shape[column, 1]
     return True
 
 
@@ -158,9 +158,9 @@ def _count_bits(address: int, count: int) -> int:
 
 @kernel
 def locate(
-    memory: Array, start: int, end: int, shape: Array, header: Array, slots: Array, ends: Array
+    memory: Array, start: int, end: int, shape: Array, header: Array, pointers: Array, ends: Array
 ) -> tuple[int, int]:
-    """Find the columns of the plain record batches that begin at `start`, as many as `slots` has room for.
+    """Find the columns of the plain record batches that begin at `start`, as many as `pointers` has room for.
 
     `shape` holds each column's bits and type code, and `ends` gets the running count of rows. It stops before
     anything that is incomplete or unusual. Returns the number of batches, and where the next message starts.
@@ -169,7 +169,7 @@ def locate(
     while count < len(ends):
         if read_header(memory, start, end, header) != RECORDS:
             break
-        if not _locate_columns(address_of(memory) + start, header, shape, slots[count]):
+        if not _locate_columns(address_of(memory) + start, header, shape, pointers[count]):
             break
         rows += header[ROWS]
         ends[count] = rows

@@ -86,8 +86,8 @@ class StreamDecoder:
         start = self.start
         if layout is None or not self._in_place or end - start <= len(END_OF_STREAM):
             return None
-        slots = np.empty((1, len(layout.names), 4), np.int64)
-        count, stop = framing.locate(memory, start, end, layout.shape, self._header, slots, self._ends)
+        pointers = np.empty((1, len(layout.names), 4), np.int64)
+        count, stop = framing.locate(memory, start, end, layout.shape, self._header, pointers, self._ends)
         if not count:
             return None
         rows = int(self._ends[0])
@@ -95,7 +95,7 @@ class StreamDecoder:
             return self._join(layout, memory, min(end, stop + (1 << 20)), stop - start)
         self._allowance.charge(rows, rows * layout.row_bits >> 3)
         self.start = stop
-        return Batch(layout, rows, None, slots[0], memory) if rows else Batch.empty(layout)
+        return Batch(layout, rows, None, pointers[0], memory) if rows else Batch.empty(layout)
 
     @property
     def lacking(self) -> int:
@@ -104,11 +104,11 @@ class StreamDecoder:
 
     def _join(self, layout: Layout, memory: Array, end: int, size: int) -> Batch:
         most = (end - self.start) // size + 1
-        slots, ends = np.empty((most, len(layout.names), 4), np.int64), np.empty(most, np.int64)
-        count, self.start = framing.locate(memory, self.start, end, layout.shape, self._header, slots, ends)
+        pointers, ends = np.empty((most, len(layout.names), 4), np.int64), np.empty(most, np.int64)
+        count, self.start = framing.locate(memory, self.start, end, layout.shape, self._header, pointers, ends)
         rows = int(ends[count - 1])
         self._allowance.charge(rows, rows * layout.row_bits >> 3)
-        return packed(layout, slots[:count], ends[:count], np.arange(rows)) if rows else Batch.empty(layout)
+        return packed(layout, pointers[:count], ends[:count], np.arange(rows)) if rows else Batch.empty(layout)
 
     def _open(self, memory: Array, end: int) -> Layout | None:
         if end < _PREFIX.size:

@@ -73,7 +73,7 @@ def set_bit(address: int, index: int, value: int) -> None:
 
 @kernel
 def pack(
-    slots: Array, ends: Array, rows: Array, shape: Array, template: Array, header: Array, cuts: Array, out: Array
+    pointers: Array, ends: Array, rows: Array, shape: Array, template: Array, header: Array, cuts: Array, out: Array
 ) -> int:
     """Write the ascending `rows` of some batches, numbered across them, as one record batch message.
 
@@ -88,15 +88,15 @@ def pack(
     for column in range(len(shape)):
         bits, nullable = shape[column, 0], np.False_
         for batch in range(len(ends)):
-            nullable |= slots[batch, column, VALID] != 0
+            nullable |= pointers[batch, column, VALID] != 0
         valid = add_buffer(out, header, 2 * column, (count + 7) >> 3 if nullable else 0, nullable)
         data = add_buffer(out, header, 2 * column + 1, (count * bits + 7) >> 3, bits == 1)
         done: Integer = np.int64(0)
         nulls = 0
         for batch in range(len(ends)):
             stop = cuts[batch]
-            part, source = rows[done:stop], slots[batch, column, DATA]
-            first = slots[batch, column, OFFSET] - (ends[batch - 1] if batch else 0)
+            part, source = rows[done:stop], pointers[batch, column, DATA]
+            first = pointers[batch, column, OFFSET] - (ends[batch - 1] if batch else 0)
             if bits == 32:
                 _gather(np.int32, source, first, part, data + 4 * done)
             elif bits == 64:
@@ -108,7 +108,7 @@ def pack(
             else:
                 _gather_bits(source, first, part, data, done)
             if nullable:
-                nulls += _gather_bits(slots[batch, column, VALID], first, part, valid, done)
+                nulls += _gather_bits(pointers[batch, column, VALID], first, part, valid, done)
             done = stop
         add_column(out, header, column, count, nulls)
     return end_message(out, header, count)

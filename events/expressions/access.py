@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrow.arrays import flags, is_text, picked, plain, plain_type, strings, wrap
-from ..arrow.column_pointers import CODE_BY_TYPE_ID, EVERY_ROW, OPAQUE, UINT64, load_floats, load_words, slots_of
+from ..arrow.column_pointers import CODE_BY_TYPE_ID, EVERY_ROW, OPAQUE, UINT64, load_floats, load_words, pointers_of
 from ..arrow.columns import Numbers, as_numbers, numeric_type
 from ..arrow.layout import Layout
 from ..errors import Invalid, no_such
@@ -127,13 +127,13 @@ class _Numeric(Node):
         self.single, self._code = _t.is_float32(kind), CODE_BY_TYPE_ID[kind.id]
         self.fault = f'column "{name}" is null or NaN'
 
-    def _load(self, slot: Array, rows: Array, count: int) -> Values:
+    def _load(self, pointer: Array, rows: Array, count: int) -> Values:
         if self.kind is Kind.FLOAT:
             floats = np.empty(count)
-            load_floats(slot, rows, 0, 0.0, 0.0, floats)
+            load_floats(pointer, rows, 0, 0.0, 0.0, floats)
             return Values(floats)
         words, missing = np.empty(count, np.int64), np.empty(count, bool)
-        nullable = load_words(slot, rows, words, missing)
+        nullable = load_words(pointer, rows, words, missing)
         return Values(words.view(np.uint64) if self._code == UINT64 else words, missing if nullable else None)
 
 
@@ -147,12 +147,12 @@ class NumberColumn(_Numeric):
 
     def evaluate(self, frame: Frame, rows: Rows) -> Values:
         if self not in frame.memory:
-            frame.memory[self] = [*self._numbers.slots(frame.batch), None]
-        slots, _, whole = state = frame.memory[self]
+            frame.memory[self] = [*self._numbers.pointers(frame.batch), None]
+        pointers, _, whole = state = frame.memory[self]
         if rows is not None:
-            return self._load(slots[0], rows, len(rows))
+            return self._load(pointers[0], rows, len(rows))
         if whole is None:
-            whole = state[2] = self._load(slots[0], EVERY_ROW, frame.batch.rows)
+            whole = state[2] = self._load(pointers[0], EVERY_ROW, frame.batch.rows)
         return whole  # type: ignore[no-any-return]
 
 
@@ -186,6 +186,6 @@ class _Nested(_Numeric):
             return Values(array, None, absent, offsets)
         if array.type != self._type:
             array = as_numbers(self._name, array, self._type)
-        (slot,) = slots_of(pa.RecordBatch.from_arrays([array], ["values"]), np.array([self._code]))
-        data, missing, _, _ = self._load(slot, EVERY_ROW, len(array))
+        (pointer,) = pointers_of(pa.RecordBatch.from_arrays([array], ["values"]), np.array([self._code]))
+        data, missing, _, _ = self._load(pointer, EVERY_ROW, len(array))
         return Values(data, missing, absent, offsets)

@@ -20,9 +20,9 @@ class Distance(Stored):
     def prepare(self, band: Band) -> float:
         return self.index.cost
 
-    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         index, shortcut = self.index, band.low > 0
-        for events, block in self._blocks(slots, rows, start, out):
+        for events, block in self._blocks(pointers, rows, start, out):
             open_ = np.arange(len(block))
             if shortcut:
                 open_ = (~index.crowded(events, band.low)).nonzero()[0]

@@ -64,9 +64,9 @@ class Knn(Stored):
     def _describe(self, point: int, centred: Array) -> dict[str, Any]:
         return {"label": int(self.labels[point])} | super()._describe(point, centred)
 
-    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         index, shortcut = self.index, self._shortcut(band)
-        for events, block in self._blocks(slots, rows, start, out):
+        for events, block in self._blocks(pointers, rows, start, out):
             open_ = np.arange(len(block))
             if shortcut:
                 label, votes = shortcut

@@ -39,12 +39,12 @@ class Linear:
     def explain(self, centred: Array) -> dict[str, Any]:
         return self.sum.explain(centred)
 
-    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """Fills only the value; `compare` does the rest."""
-        self.sum.shares(slots, rows, start, Band(), out[:, 1][:, None])
+        self.sum.shares(pointers, rows, start, Band(), out[:, 1][:, None])
 
     def compare(self, target: Array | None, rows: Array, out: Array) -> None:
-        """`target` is a slot, and `rows` where in it the events of `out` are."""
+        """`target` is a pointer, and `rows` where in it the events of `out` are."""
         if target is None:
             out[:, 0] = out[:, 2] = np.nan
         else:

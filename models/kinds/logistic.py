@@ -57,9 +57,9 @@ class Logistic:
         contributions = dict(zip(self._features.names, terms[best].tolist(), strict=True))
         return {"intercept": float(self.intercepts[best]), "contributions": contributions}
 
-    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         scratch = np.empty((len(self.weights) + 3, min(len(out), _BLOCK) + LANES))
-        _score(slots, rows, start, *self._prepared[band], self._squash, scratch, out)
+        _score(pointers, rows, start, *self._prepared[band], self._squash, scratch, out)
 
 
 def _logit_band(band: Band) -> tuple[float, float]:
@@ -72,13 +72,13 @@ def _logit_band(band: Band) -> tuple[float, float]:
 
 
 @spliced
-def _add_four(dtype: type, slots: Array, start: int, centre: Array, weights: Array, sums: Array) -> None:
-    a, b, c, d = slots[0, DATA], slots[1, DATA], slots[2, DATA], slots[3, DATA]
+def _add_four(dtype: type, pointers: Array, start: int, centre: Array, weights: Array, sums: Array) -> None:
+    a, b, c, d = pointers[0, DATA], pointers[1, DATA], pointers[2, DATA], pointers[3, DATA]
     ia, ib, ic, id_ = (
-        slots[0, OFFSET] + start,
-        slots[1, OFFSET] + start,
-        slots[2, OFFSET] + start,
-        slots[3, OFFSET] + start,
+        pointers[0, OFFSET] + start,
+        pointers[1, OFFSET] + start,
+        pointers[2, OFFSET] + start,
+        pointers[3, OFFSET] + start,
     )
     ca, cb, cc, cd = centre[0], centre[1], centre[2], centre[3]
     wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
@@ -90,18 +90,18 @@ def _add_four(dtype: type, slots: Array, start: int, centre: Array, weights: Arr
 
 
 @spliced
-def _four_alike(slots: Array, residue: Array, j: int) -> bool:
-    if j + 4 > len(slots) or slots[j, CODE] > FLOAT64:
+def _four_alike(pointers: Array, residue: Array, j: int) -> bool:
+    if j + 4 > len(pointers) or pointers[j, CODE] > FLOAT64:
         return False
     alike = True
     for other in range(j, j + 4):
-        alike &= slots[other, CODE] == slots[j, CODE] and slots[other, VALID] == 0 and residue[other] == 0
+        alike &= pointers[other, CODE] == pointers[j, CODE] and pointers[other, VALID] == 0 and residue[other] == 0
     return alike
 
 
 @spliced
 def _logits(
-    slots: Array,
+    pointers: Array,
     rows: Array,
     start: int,
     count: int,
@@ -116,16 +116,16 @@ def _logits(
     column = scratch[outputs][:count]
     for c in range(outputs):
         scratch[c][:count] = intercepts[c]
-    while j < len(slots):
-        if len(rows) == 0 and _four_alike(slots, residue, j):
+    while j < len(pointers):
+        if len(rows) == 0 and _four_alike(pointers, residue, j):
             for c in range(outputs):
-                if slots[j, CODE] == FLOAT32:
-                    _add_four(np.float32, slots[j:], start, centre[j:], weights[c][j:], scratch[c][:count])
+                if pointers[j, CODE] == FLOAT32:
+                    _add_four(np.float32, pointers[j:], start, centre[j:], weights[c][j:], scratch[c][:count])
                 else:
-                    _add_four(np.float64, slots[j:], start, centre[j:], weights[c][j:], scratch[c][:count])
+                    _add_four(np.float64, pointers[j:], start, centre[j:], weights[c][j:], scratch[c][:count])
             j += 4
             continue
-        load_floats(slots[j], rows, start, centre[j], residue[j], column)
+        load_floats(pointers[j], rows, start, centre[j], residue[j], column)
         for c in range(outputs):
             sums, weight = scratch[c], weights[c, j]
             for i in range(count):
@@ -135,7 +135,7 @@ def _logits(
 
 @kernel
 def _score(
-    slots: Array,
+    pointers: Array,
     rows: Array,
     start: int,
     centre: Array,
@@ -149,19 +149,19 @@ def _score(
     scratch: Array,
     out: Array,
 ) -> None:
-    screening = len(rows) == 0 and len(out) >= 64 and can_screen(slots, screen)
+    screening = len(rows) == 0 and len(out) >= 64 and can_screen(pointers, screen)
     sums, open_rows = scratch[-2].view(np.float32), scratch[-1].view(np.int64)
     for first in range(0, len(out), _BLOCK):
         block = out[first : first + _BLOCK]
         listed, at, count = rows, start + first, len(block)
         if screening:
-            count = survivors(slots, at, count, screen, sums, sums[len(block) :], open_rows)
+            count = survivors(pointers, at, count, screen, sums, sums[len(block) :], open_rows)
             listed, at = open_rows[:count], 0
             screening = 4 * count < len(block)  # Else too many survive for it to pay.
             for i in range(len(block)):
                 poke(np.float64, address_of(block), i, -np.inf if high == np.inf else np.inf)
         if count:
-            _logits(slots, listed, at, count, centre, residue, weights, intercepts, scratch)
+            _logits(pointers, listed, at, count, centre, residue, weights, intercepts, scratch)
         if len(weights) > 1:
             _softmax(scratch, block)
             continue

@@ -96,10 +96,10 @@ class Onnx:
         return np.reshape(found, (len(rows), -1))[:count].astype(float)
 
     @np.errstate(all="ignore")
-    def shares(self, slots: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         for first in range(0, len(out), _BLOCK):
             part = out[first : first + _BLOCK]
-            events = self._features.centred(slots, rows, start + first, len(part))
+            events = self._features.centred(pointers, rows, start + first, len(part))
             sizes = np.abs(events)
             broken = (sizes > 1e30 if self._takes_gaps else ~(sizes <= 1e30)).any(0)
             found = self.run(events)

@@ -33,21 +33,21 @@ def screen_for(weights: Array, intercept: float, centre: Array, low: float, high
 
 
 @spliced
-def can_screen(slots: Array, screen: Array) -> bool:
+def can_screen(pointers: Array, screen: Array) -> bool:
     suited = len(screen) > 0
-    for j in range(len(slots)):
-        suited &= slots[j, CODE] == FLOAT32
+    for j in range(len(pointers)):
+        suited &= pointers[j, CODE] == FLOAT32
     return suited
 
 
 @spliced
-def survivors(slots: Array, start: int, count: int, screen: Array, sums: Array, sizes: Array, rows: Array) -> int:
+def survivors(pointers: Array, start: int, count: int, screen: Array, sums: Array, sizes: Array, rows: Array) -> int:
     """List in `rows` those of `count` events from `start` that cannot be ruled out. Returns how many."""
-    dims, whole = len(slots), count & -64
+    dims, whole = len(pointers), count & -64
     for first in range(0, dims, _COLUMNS):  # A few columns a pass: as many streams as the prefetcher follows.
         last = min(first + _COLUMNS, dims)
         for j in range(first, last):  # `rows` has room to spare until the end.
-            rows[j - first] = slots[j, DATA] + 4 * (slots[j, OFFSET] + start)
+            rows[j - first] = pointers[j, DATA] + 4 * (pointers[j, OFFSET] + start)
         weights = screen[first:last]
         for i in range(0, whole, 2 * LANES):
             a = b = size_a = size_b = splat(np.float32(0))
@@ -66,15 +66,15 @@ def survivors(slots: Array, start: int, count: int, screen: Array, sums: Array, 
     margin, limit, trusted, left = splat(screen[dims]), splat(screen[dims + 1]), splat(np.float32(_RANGE)), 0
     nullable = False
     for j in range(dims):
-        nullable |= slots[j, VALID] != 0
+        nullable |= pointers[j, VALID] != 0
     for i in range(0, whole, 64):
         ruled_out = 0
         for at in range(0, 64, LANES):
             size = load(sizes, i + at)
             ruled_out |= (below(multiply_add(size, margin, load(sums, i + at)), limit) & below(size, trusted)) << at
         for j in range(dims if nullable else 0):
-            if slots[j, VALID]:
-                ruled_out &= _bits(slots[j, VALID], slots[j, OFFSET] + start + i)
+            if pointers[j, VALID]:
+                ruled_out &= _bits(pointers[j, VALID], pointers[j, OFFSET] + start + i)
         open_ = ~ruled_out
         while open_:
             rows[left] = start + i + lowest_bit(open_)

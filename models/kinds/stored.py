@@ -41,11 +41,11 @@ class Stored:
                 self._index = Index(self.points, self.features.scale, self.k)
             return self._index
 
-    def _blocks(self, slots: Array, rows: Array, start: int, out: Array) -> Iterator[tuple[Array, Array]]:
+    def _blocks(self, pointers: Array, rows: Array, start: int, out: Array) -> Iterator[tuple[Array, Array]]:
         """Blocks of events, each with its part of `out`."""
         for first in range(0, len(out), _BLOCK):
             part = out[first : first + _BLOCK]
-            yield self.features.centred(slots, rows, start + first, len(part)), part
+            yield self.features.centred(pointers, rows, start + first, len(part)), part
 
     def explain(self, centred: Array) -> dict[str, Any]:
         (nearest,), _ = self.index.nearest(centred[:, None].copy(), ranked=True)

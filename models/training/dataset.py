@@ -122,28 +122,28 @@ def _centred(table: pa.Table, reads: Reads) -> tuple[Features, Array]:
     batches = [Batch.of(batch) for batch in table.to_batches() if batch.num_rows]
     inputs, open_ = Inputs(reads, batches[0].layout), set(range(len(points) - len(reads.categories)))
     for part in (part for batch in batches for part in batch.slices()):
-        slots, _, _held = inputs.slots(part, None)
-        for j, slot in enumerate(slots):
+        pointers, _, _held = inputs.pointers(part, None)
+        for j, pointer in enumerate(pointers):
             values = points[j, at : at + part.rows]
-            if j in open_ and (centre := _middle(slot, values)):
+            if j in open_ and (centre := _middle(pointer, values)):
                 features.centre[j], features.residue[j] = centre
                 open_.remove(j)
-            load_floats(slot, EVERY_ROW, 0, features.centre[j], features.residue[j], values)
+            load_floats(pointer, EVERY_ROW, 0, features.centre[j], features.residue[j], values)
         at += part.rows
     return features, points
 
 
-def _middle(slot: Array, values: Array) -> tuple[float, float] | None:
+def _middle(pointer: Array, values: Array) -> tuple[float, float] | None:
     """As a float and a residue; None if there are only gaps. `values` is scratch space for the column."""
-    load_floats(slot, EVERY_ROW, 0, 0.0, 0.0, values)
+    load_floats(pointer, EVERY_ROW, 0, 0.0, 0.0, values)
     (usable,) = (np.abs(values) < 1e30).nonzero()
     if not len(usable):
         return None
     rows = usable[:: 1 + len(usable) // 2000].copy()
     exact = values[rows]
-    if slot[CODE] in (INT64, UINT64):
-        load_words(slot, rows, exact := np.empty(len(rows), np.int64), np.empty(len(rows), bool))
-        exact = exact.view(np.uint64 if slot[CODE] == UINT64 else np.int64)
+    if pointer[CODE] in (INT64, UINT64):
+        load_words(pointer, rows, exact := np.empty(len(rows), np.int64), np.empty(len(rows), bool))
+        exact = exact.view(np.uint64 if pointer[CODE] == UINT64 else np.int64)
     middle = np.sort(exact)[len(exact) // 2].item()
     return float(middle), float(middle - int(float(middle))) if isinstance(middle, int) else 0.0
 
@@ -172,8 +172,8 @@ def _mark(name: str, values: Array, sentinels: Array) -> bool:
 
 def _numbers(table: pa.Table, name: str, role: str) -> Array:
     batch = Batch.of(pa.record_batch([column_of(table, name)], [name]))
-    (slot,), _held = Numbers(batch.layout, [name]).slots(batch)
-    load_floats(slot, EVERY_ROW, 0, 0.0, 0.0, values := np.empty(batch.rows))
+    (pointer,), _held = Numbers(batch.layout, [name]).pointers(batch)
+    load_floats(pointer, EVERY_ROW, 0, 0.0, 0.0, values := np.empty(batch.rows))
     if len(bad := np.flatnonzero(~(np.abs(values) < 1e30))):
         raise Invalid(
             f'the {role} "{name}" is null, NaN or absurdly large in {len(bad):,} of the events, first in row '

@@ -9,7 +9,7 @@ import numpy as np
 from ...events.arrow.column_pointers import EVERY_ROW
 from ...events.errors import Invalid, TooLarge
 from ...events.kernels.jit import Array
-from ..features import Features, slots_over
+from ..features import Features, pointers_over
 from ..kinds.clusters import KMeans, Mixture
 from ..kinds.distance import Distance
 from ..kinds.knn import Knn
@@ -48,9 +48,9 @@ class Fitted:
         pipeline = Pipeline(Features.about_zero(data.reads.names), self.prepared.basis, self.scorer)
         pipeline.prepare(EXACT)
         inputs = data.points.take(rows, 1)
-        pipeline.shares(slots_over(inputs), EVERY_ROW, 0, EXACT, out)
+        pipeline.shares(pointers_over(inputs), EVERY_ROW, 0, EXACT, out)
         if isinstance(self.scorer, Linear) and data.targets is not None:
-            self.scorer.compare(slots_over(data.targets[None])[0], rows, out)
+            self.scorer.compare(pointers_over(data.targets[None])[0], rows, out)
         return out
 
     def pipeline(self) -> Pipeline:

@@ -60,14 +60,14 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
             elif byte > char(" "):
                 return deepest, count, cells, np.int64(byte)  # type: ignore[return-value]
             continue
-        opens, slot = byte == char("[") or byte == char("{"), stack[depth, _LIST]
+        opens, in_list = byte == char("[") or byte == char("{"), stack[depth, _LIST]
         if byte == char('"'):
             quoted, word = True, wrapping(stack[depth, _PATH], _MIX, 0)
         elif byte == char("]") or byte == char("}"):
             depth -= 1
         elif (byte == char(",") and stack[depth, _IS_LIST]) or (opens and depth == 0):
-            paths[slot, _ELEMENTS] += 1
-            cells += paths[slot, _WIDTH]
+            paths[in_list, _ELEMENTS] += 1
+            cells += paths[in_list, _WIDTH]
         if opens and stack[depth, _IS_LIST]:
             path = stack[depth, _PATH]
         if byte == char(":") or byte == char("["):
@@ -77,16 +77,16 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
                 entry = (entry + 1) & (len(paths) - 1)
             if paths[entry, _PATH] == 0:
                 paths[entry, _PATH], count = path, count + 1
-                paths[slot, _WIDTH] += 1
-                cells += paths[slot, _ELEMENTS]
+                paths[in_list, _WIDTH] += 1
+                cells += paths[in_list, _ELEMENTS]
             if byte == char("["):
-                slot = entry
-                paths[slot, _ELEMENTS] += 1
-                paths[slot, _WIDTH] = max(paths[slot, _WIDTH], 1)
-                cells += paths[slot, _WIDTH]
+                in_list = entry
+                paths[in_list, _ELEMENTS] += 1
+                paths[in_list, _WIDTH] = max(paths[in_list, _WIDTH], 1)
+                cells += paths[in_list, _WIDTH]
         if opens:
             depth, deepest = depth + 1, max(deepest, depth + 1)
-            stack[depth, _PATH], stack[depth, _LIST], stack[depth, _IS_LIST] = path, slot, byte == char("[")
+            stack[depth, _PATH], stack[depth, _LIST], stack[depth, _IS_LIST] = path, in_list, byte == char("[")
         if depth == len(stack) - 1 or 2 * count >= len(paths) - 1:
             break
     return deepest, count, cells, 0

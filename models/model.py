@@ -83,7 +83,7 @@ class Model:
         return (self.score_batch(part).arrow for batch in batches for part in batch.slices())
 
     def score_batch(self, batch: Batch) -> Batch:
-        return self.outputs.batch(self.shares(batch))
+        return self.outputs.batch(self.raw_scores(batch))
 
     def cost(self, band: Band = EXACT) -> float:
         """Get ready to score in a band, and estimate the nanoseconds an event takes."""
@@ -91,8 +91,8 @@ class Model:
             self._costs[band] = self.pipeline.prepare(band) + 30 * len(self.reads.categories)
         return self._costs[band]
 
-    def shares(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
-        """What `Scorer.shares` gives for some rows of a batch, computed on the thread pool if that pays."""
+    def raw_scores(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
+        """What `Scorer.score_into` gives for some rows of a batch, computed on the thread pool if that pays."""
         inputs, count = self.bind(batch.layout), batch.rows if rows is None else len(rows)
         out, pipeline = self.outputs.empty(count), self.pipeline
         if not count:
@@ -100,10 +100,12 @@ class Model:
         pointers, listed, _held = inputs.pointers(batch, rows)
         tasks = min(int(count * self.cost(band) / _TASK), 8 * thread_count())
         if tasks <= 1 or thread_count() == 1:
-            pipeline.shares(pointers, listed, 0, band, out)
+            pipeline.score_into(pointers, listed, 0, band, out)
         else:
             step = -(-count // tasks)
-            spread(lambda at: pipeline.shares(pointers, listed, at, band, out[at : at + step]), range(0, count, step))
+            spread(
+                lambda at: pipeline.score_into(pointers, listed, at, band, out[at : at + step]), range(0, count, step)
+            )
         if isinstance(self.scorer, Linear):
             (target,), _held = inputs.target.pointers(batch) if inputs.target else ([None], None)
             self.scorer.compare(target, EVERY_ROW if rows is None else rows, out)
@@ -123,20 +125,20 @@ class Model:
         causes: Array = np.array(texts, object)[sizes.argmax(0), np.isnan(sizes).any(0).astype(int)]  # NaN comes first.
         if isinstance(self.scorer, Linear):
             target = f'its target "{self.reads.target}" is absent, null or absurd' if self.reads.target else None
-            causes[~np.isnan(self.shares(batch, rows)[:, 1])] = target or "it was imported without a target"
+            causes[~np.isnan(self.raw_scores(batch, rows)[:, 1])] = target or "it was imported without a target"
         return causes
 
     def bins(self, batch: Batch, rows: Array) -> Array:
         """For each name of the profile, the bins of some events."""
         if self.profile is None:
             raise ValueError("an imported model has no profile")
-        scores = self.outputs.numbers(self.shares(batch, rows), "score")
+        scores = self.outputs.numbers(self.raw_scores(batch, rows), "score")
         return self.profile.bins(np.vstack([self._values(batch, rows), scores]))
 
     def explain(self, batch: Batch) -> dict[str, Any]:
         """The outputs for the first event, with each feature's part in them, or its nearest training events."""
         first = np.zeros(1, np.int64)
-        (outputs,) = self.outputs.batch(self.shares(batch, first)).arrow.to_pylist()
+        (outputs,) = self.outputs.batch(self.raw_scores(batch, first)).arrow.to_pylist()
         scored = any(value is not None for value in outputs.values())
         details = self.pipeline.explain(self._values(batch, first)) if scored else {}
         for neighbour in details.get("neighbours", ()) if self.classes else ():

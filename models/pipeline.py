@@ -32,14 +32,14 @@ class Pipeline:
     def prepare(self, band: Band) -> float:
         return self._inner.prepare(band) + (self.basis.cost if self.basis else 0)
 
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        """As `Scorer.shares`."""
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+        """As `Scorer.score_into`."""
         if self.basis is None:
-            return self.scorer.shares(pointers, rows, start, band, out)
+            return self.scorer.score_into(pointers, rows, start, band, out)
         for first in range(0, len(out), self._block):
             part = out[first : first + self._block]
             block = self.basis.apply(self.features.centred(pointers, rows, start + first, len(part)), self._weights)
-            self._inner.shares(pointers_over(block), EVERY_ROW, 0, band, part)
+            self._inner.score_into(pointers_over(block), EVERY_ROW, 0, band, part)
 
     def values(self, pointers: Array, rows: Array, count: int) -> Array:
         """A block of the centred inputs, with NaN for each gap."""

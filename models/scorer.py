@@ -40,7 +40,7 @@ class Scorer(Protocol):
     def explain(self, centred: Array) -> dict[str, Any]:
         """What lies behind the score of one event, given its centred features. Classes are given by number."""
 
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """Fill `out`, a row for each event from position `start` of `rows`, with NaN where it cannot be scored.
 
         For a classifier it has a column for each class, or with two classes only that of the second, the positive one.

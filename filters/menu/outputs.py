@@ -21,13 +21,13 @@ class Scoring:
         return frame.once(self, rows, self._compute).data  # type: ignore[no-any-return]
 
     def _compute(self, frame: Frame, rows: Rows) -> Values:
-        return Values(self.model.shares(frame.batch, rows, self._band))
+        return Values(self.model.raw_scores(frame.batch, rows, self._band))
 
     def exact_scores(self, frame: Frame, rows: Array) -> Array:
         shares = self.shares(frame, rows)
         if len(beyond := np.isinf(shares[:, 0]).nonzero()[0]):
             shares = shares.copy()
-            shares[beyond] = self.model.shares(frame.batch, rows[beyond])
+            shares[beyond] = self.model.raw_scores(frame.batch, rows[beyond])
         return self.model.outputs.numbers(shares, "score")
 
 

@@ -32,7 +32,7 @@ class Blockwise:
         return 10 + len(self.mean) + 0.05 * self._work
 
     @np.errstate(all="ignore")
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         for first in range(0, len(out), self._block):
             part = out[first : first + self._block]
             self._measure(self._features.centred(pointers, rows, start + first, len(part), self.mean), part.T)

@@ -20,7 +20,7 @@ class Distance(Stored):
     def prepare(self, band: Band) -> float:
         return self.index.cost
 
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         index, shortcut = self.index, band.low > 0
         for events, block in self._blocks(pointers, rows, start, out):
             open_ = np.arange(len(block))

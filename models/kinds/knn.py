@@ -64,7 +64,7 @@ class Knn(Stored):
     def _describe(self, point: int, centred: Array) -> dict[str, Any]:
         return {"label": int(self.labels[point])} | super()._describe(point, centred)
 
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         index, shortcut = self.index, self._shortcut(band)
         for events, block in self._blocks(pointers, rows, start, out):
             open_ = np.arange(len(block))

@@ -39,9 +39,9 @@ class Linear:
     def explain(self, centred: Array) -> dict[str, Any]:
         return self.sum.explain(centred)
 
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """Fills only the value; `compare` does the rest."""
-        self.sum.shares(pointers, rows, start, Band(), out[:, 1][:, None])
+        self.sum.score_into(pointers, rows, start, Band(), out[:, 1][:, None])
 
     def compare(self, target: Array | None, rows: Array, out: Array) -> None:
         """`target` is a pointer, and `rows` where in it the events of `out` are."""

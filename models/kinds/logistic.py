@@ -57,7 +57,7 @@ class Logistic:
         contributions = dict(zip(self._features.names, terms[best].tolist(), strict=True))
         return {"intercept": float(self.intercepts[best]), "contributions": contributions}
 
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         scratch = np.empty((len(self.weights) + 3, min(len(out), _BLOCK) + LANES))
         _score(pointers, rows, start, *self._prepared[band], self._squash, scratch, out)
 

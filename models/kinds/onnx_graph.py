@@ -96,7 +96,7 @@ class Onnx:
         return np.reshape(found, (len(rows), -1))[:count].astype(float)
 
     @np.errstate(all="ignore")
-    def shares(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         for first in range(0, len(out), _BLOCK):
             part = out[first : first + _BLOCK]
             events = self._features.centred(pointers, rows, start + first, len(part))

@@ -48,7 +48,7 @@ class Fitted:
         pipeline = Pipeline(Features.about_zero(data.reads.names), self.prepared.basis, self.scorer)
         pipeline.prepare(EXACT)
         inputs = data.points.take(rows, 1)
-        pipeline.shares(pointers_over(inputs), EVERY_ROW, 0, EXACT, out)
+        pipeline.score_into(pointers_over(inputs), EVERY_ROW, 0, EXACT, out)
         if isinstance(self.scorer, Linear) and data.targets is not None:
             self.scorer.compare(pointers_over(data.targets[None])[0], rows, out)
         return out

@@ -1,6 +1,5 @@
 import hashlib
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -8,12 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# Numba's cache misses an edit to a callee in another file, so the folder is named after all the sources with kernels.
-_sources = sorted(path for layer in ("events", "models", "filters") for path in (ROOT / layer).rglob("*.py"))
-_kernels = b"".join(
-    text for path in _sources if re.search(rb"@(kernel|inline|spliced|intrinsic)", text := path.read_bytes())
-)
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "kernels" / hashlib.sha256(_kernels).hexdigest()[:16])
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "kernels")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and idle BLAS threads spin.
 for _name in [name for name in os.environ if name.startswith("EVENTSIEVE_") and "_TEST_" not in name]:
     del os.environ[_name]

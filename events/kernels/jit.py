@@ -5,14 +5,18 @@ Arrow buffers reach them as addresses, which spares a specialisation for each ty
 A callee is compiled anew for each plain int or bool that it is given, so counters start from NumPy's.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import entrypoints
 from numba.extending import intrinsic as numba_intrinsic
 from numpy.typing import NDArray
+
+from .cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array = NDArray[Any]
@@ -21,13 +25,16 @@ Integer = Any
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+# Numba would load other packages' extensions at a kernel's first call, without a lock, while other threads compile.
+entrypoints.init_all()
+
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached wherever the disk allows."""
-    try:
-        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # Numba found no folder it can write to.
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # Numba found no folder that it can write to.
+        compiled._cache = KernelCache(function)
+    return cast(F, compiled)
 
 
 def inline(function: F) -> F:

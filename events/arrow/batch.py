@@ -119,6 +119,17 @@ def concatenated(batches: list[Batch]) -> Batch:
     return packed(layout, np.array([batch.pointers for batch in batches]), ends, np.arange(ends[-1]))
 
 
+def batches_of(schema: pa.Schema, records: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+    """At least one batch. Small record batches are joined."""
+    layout = layout_of(schema)
+    empty = True
+    for record in joined(records):
+        empty = False
+        yield Batch.of(record, layout)
+    if empty:
+        yield Batch.empty(layout)
+
+
 def joined(batches: Iterable[pa.RecordBatch], small_rows: int = SMALL_ROWS) -> Iterator[pa.RecordBatch]:
     """The same rows in the same order, with each run of small batches of one schema joined."""
     run: list[pa.RecordBatch] = []

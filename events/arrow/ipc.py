@@ -16,7 +16,7 @@ from ..errors import SieveError, Unreadable
 from ..kernels.jit import Array
 from ..limits import Allowance
 from . import framing
-from .batch import END_OF_STREAM, SMALL_ROWS, Batch, joined, packed
+from .batch import END_OF_STREAM, SMALL_ROWS, Batch, batches_of, joined, packed
 from .expansion import expanded_size
 from .layout import Layout, layout_of
 from .schema_size import check_schema
@@ -188,9 +188,5 @@ def read_file(memory: Array, allowance: Allowance) -> Iterator[Batch]:
     with reading("the Arrow file"):
         reader = pa.ipc.open_file(pa.py_buffer(memory))
         layout = layout_of(reader.schema)
-        for arrow in joined(
-            validated(reader.get_batch(i), layout, allowance) for i in range(reader.num_record_batches)
-        ):
-            yield Batch.of(arrow, layout)
-        if not reader.num_record_batches:
-            yield Batch.empty(layout)
+        records = (validated(reader.get_batch(i), layout, allowance) for i in range(reader.num_record_batches))
+        yield from batches_of(layout.schema, records)

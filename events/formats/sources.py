@@ -10,23 +10,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from ..arrow.batch import SLICE_ROWS, SMALL_ROWS, Batch, joined
-from ..arrow.ipc import reading, validated
-from ..arrow.layout import layout_of
-from ..errors import Invalid, SieveError, Unreadable
-from .csv.reader import read_csv
-from .csv.splitting import whole_lines
+from ..arrow.batch import SLICE_ROWS, SMALL_ROWS, Batch, batches_of
+from ..arrow.ipc import reading
+from ..errors import Invalid, SieveError
 from .hints import Hints
-from .json.reader import read_json
-from .parquet.reader import read_parquet
-from .registry import DELIMITERS, GZIP, SUFFIXES, Format, inflated, recognise
+from .registry import GZIP, SUFFIXES, Format, inflated, recognise
 
 #: A table or batch that exports Arrow, a mapping of columns, a path, or a list or iterator of those.
 Source: TypeAlias = Any
 #: Told the share of the current file that has been read.
 Progress = Callable[[Path, float], None]
-
-_BLOCK = 1 << 24
 
 
 def batches(source: Source, hints: Hints, progress: Progress | None = None) -> Iterator[Batch]:
@@ -36,10 +29,10 @@ def batches(source: Source, hints: Hints, progress: Progress | None = None) -> I
     elif isinstance(source, str | os.PathLike):
         yield from _file(Path(source), hints, progress)
     elif isinstance(source, pa.Table):
-        yield from _with_layout(source.schema, _table_batches(source))
+        yield from batches_of(source.schema, _table_batches(source))
     elif is_table(source):
         reader = _reader(source)
-        yield from _with_layout(reader.schema, reader)
+        yield from batches_of(reader.schema, reader)
     elif isinstance(source, list | tuple | Iterator):
         for part in source:
             yield from batches(part, hints, progress)
@@ -77,7 +70,8 @@ def _reader(source: Any) -> pa.RecordBatchReader:
 
 def _table_batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
     """Small chunks are far cheaper to join as columns than as record batches."""
-    if not table.num_columns or table.num_rows >= 4 * SMALL_ROWS * (chunks := table.column(0).num_chunks) or chunks < 2:
+    chunks = table.column(0).num_chunks if table.num_columns else 0
+    if chunks < 2 or table.num_rows >= 4 * SMALL_ROWS * chunks:
         yield from table.to_batches()
         return
     for start in range(0, table.num_rows, SLICE_ROWS):
@@ -87,22 +81,13 @@ def _table_batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
         yield from part.to_batches()
 
 
-def _with_layout(schema: pa.Schema, records: Iterator[pa.RecordBatch]) -> Iterator[Batch]:
-    layout, empty = layout_of(schema), True
-    for record in joined(records):
-        empty = False
-        yield Batch.of(record, layout)
-    if empty:
-        yield Batch.empty(layout)
-
-
 def _file(path: Path, hints: Hints, progress: Progress | None) -> Iterator[Batch]:
     try:
         with reading("the file"), _opened(path) as file:
             suffix = Path(path.name.lower().removesuffix(".gz")).suffix
             form = recognise(file.read(256), SUFFIXES.get(suffix, Format.CSV))
             file.seek(0)
-            for batch in _read(file, form, hints):
+            for batch in form.declaration.read_file(file, hints):
                 if progress:
                     progress(path, file.tell() / max(file.size(), 1))
                 yield batch
@@ -124,24 +109,3 @@ def _opened(path: Path) -> Iterator[pa.NativeFile]:
                 sink.writelines(inflated(file))
             with pa.OSFile(sink.name) as unpacked:
                 yield unpacked
-
-
-def _read(file: pa.NativeFile, form: Format, hints: Hints) -> Iterator[Batch]:
-    if form is Format.ARROW_STREAM:
-        stream = pa.ipc.open_stream(file)
-        yield from _with_layout(stream.schema, map(validated, stream))
-        if file.tell() < file.size():
-            raise Unreadable("data follows the end of the Arrow stream; keep one stream in a file")
-    elif form is Format.ARROW_FILE:
-        reader = pa.ipc.open_file(file)
-        records = (validated(reader.get_batch(i)) for i in range(reader.num_record_batches))
-        yield from _with_layout(reader.schema, records)
-    elif form is Format.PARQUET:
-        yield from map(Batch.of, read_parquet(file))
-    elif form in DELIMITERS:
-        yield from map(Batch.of, read_csv(file, DELIMITERS[form], hints))
-    elif file.size() <= 4 * _BLOCK or form is Format.JSON:
-        yield Batch.of(read_json(file.read(), hints))
-    else:
-        blocks = whole_lines(file, 0, _BLOCK // 4)
-        yield from (Batch.of(read_json(lines, hints)) for lines in blocks if not lines.isspace())

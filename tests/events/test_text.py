@@ -9,12 +9,12 @@ import pyarrow as pa
 import pytest
 
 import eventsieve as es
-from eventsieve.events.formats import sources
 from eventsieve.events.formats.csv import cell_types
 from eventsieve.events.formats.csv import reader as csv_text
 from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.json import format as json_format
 from eventsieve.events.formats.output import encode
-from eventsieve.events.formats.registry import DELIMITERS, Format, decode
+from eventsieve.events.formats.registry import Format, decode
 from eventsieve.events.limits import Allowance
 
 
@@ -156,7 +156,7 @@ def test_a_category_written_with_a_point_is_the_whole_number(tmp_path):
 @pytest.mark.parametrize("held", [1 << 28, 1 << 12])
 def test_a_file_takes_its_types_from_every_row(tmp_path, monkeypatch, block, held):
     monkeypatch.setattr(cell_types, "_HELD_BYTES", held)
-    monkeypatch.setattr(sources, "_BLOCK", block)
+    monkeypatch.setattr(json_format, "_WHOLE", 4 * block)
     monkeypatch.setattr(csv_text, "WHOLE", block)
     rows = [(n, n, n) for n in range(30_000)] + [(1.6, "007", 2**53 + 1)]
     (tmp_path / "e.csv").write_text("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
@@ -210,7 +210,7 @@ def test_no_cell_of_csv_output_is_a_formula(form):
         }
     )
     output = encode(table, form).decode()
-    for delimiter in (DELIMITERS[form], ";"):
+    for delimiter in ("," if form is Format.CSV else "\t", ";"):
         cells = [cell for row in csv.reader(io.StringIO(output, newline=""), delimiter=delimiter) for cell in row]
         assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))]
     harmless = ["-5", "+4412", "a-b", "x=1", "1;-2;3", "me@example.org"]

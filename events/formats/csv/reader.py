@@ -12,13 +12,14 @@ from ...arrow.layout import layout_of
 from ...errors import Unreadable
 from ...limits import Allowance
 from ..hints import Hints
+from ..lines import whole_lines
 from .cell_types import type_cells
 from .cells import Block, Cells
 from .headings import HEAD_BYTES, Heading, find_heading
 from .numerals import EMPTY, decimal_mark, single_spaced
 from .plain import plain_block
 from .quotes import check_quotes
-from .splitting import any_blocks, whole_lines
+from .splitting import any_blocks
 
 #: Text up to this size is read in one piece, and longer text in blocks of a quarter of it.
 WHOLE = 1 << 24

@@ -1,18 +1,15 @@
 """Splitting any delimited text into cells, with pyarrow."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.csv
 
-from ...errors import TooLarge, Unreadable
+from ...errors import Unreadable
+from ..lines import whole_lines
 from .headings import Heading
 from .numerals import single_spaced
-
-_LONGEST_LINE, _AHEAD = 1 << 24, 1 << 12
-_BREAK = re.compile(rb"\n|\r(?=[^\n])")
 
 
 def any_blocks(file: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
@@ -51,19 +48,3 @@ def _cells(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.Re
             ) from None
         if "Empty CSV" not in str(error):
             raise
-
-
-def whole_lines(file: pa.NativeFile, start: int, size: int) -> Iterator[bytes]:
-    """The text from `start`, in blocks that go on from `size` bytes to the end of a line."""
-    while start < file.size():
-        stop = start + size
-        while stop < file.size():
-            if stop - start - size > _LONGEST_LINE:
-                raise TooLarge(f"a line is longer than {_LONGEST_LINE:,} bytes")
-            found = _BREAK.search(file.read_at(min(_AHEAD, file.size() - stop), stop))
-            stop += found.end() if found else _AHEAD
-            if found:
-                break
-        file.seek(start)
-        yield file.read(min(stop, file.size()) - start)
-        start = stop

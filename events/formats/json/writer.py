@@ -1,7 +1,7 @@
 """Values as JSON. Many are written a column at a time, to the same text."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -19,8 +19,27 @@ _t = pa.types
 _TEXT = pa.large_string()
 #: Fewer rows are quicker to write one by one.
 _MANY = 64
+_SLICE_ROWS = 8192
 _ESCAPED = r'["\\\x00-\x1f]'
 _NUMBERS = {pa.float64().id: np.float64, pa.float32().id: np.float32, pa.int64().id: np.int64}
+
+
+def write_lines(_: pa.Schema, batches: Iterable[pa.RecordBatch], sink: Any) -> None:
+    for batch in in_slices(batches):
+        sink.write(json_rows(batch, "\n"))
+
+
+def write_array(_: pa.Schema, batches: Iterable[pa.RecordBatch], sink: Any) -> None:
+    sink.write(b"[")
+    for number, batch in enumerate(in_slices(batches)):
+        sink.write(b"," if number else b"")
+        sink.write(json_rows(batch, ",")[:-1])
+    sink.write(b"]")
+
+
+def in_slices(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Slices that are small enough to turn into text at once. None is empty."""
+    return (batch.slice(start, _SLICE_ROWS) for batch in batches for start in range(0, batch.num_rows, _SLICE_ROWS))
 
 
 def dump_json(value: Any) -> bytes:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 import re
 import shutil
 import subprocess
@@ -47,6 +48,7 @@ def assert_survives(server, name, table):
     assert after.schema.equals(before.schema, check_metadata=True)
     assert same(server.client.read(name, after=1, limit=len(table) // 2 + 1), after.slice(1, len(table) // 2 + 1))
     assert server.client.read(name, after=10**9).schema == before.schema
+    assert all(pq.read_schema(file).names == after.column_names for file in files(server, name))
     assert sum(pq.read_table(file).num_rows for file in files(server, name)) == len(table)
     assert duckdb.read_parquet(list(map(str, files(server, name)))).count("*").fetchall() == [(len(table),)]
 
@@ -143,6 +145,7 @@ def test_what_parquet_cannot_hold_is_archived_and_the_rest_is_read_in_place(serv
         "far": pa.array([2**62, None], "timestamp[s]"),
         "day": pa.array([0, 86_400_000], "date64"),
         "runs": pa.RunEndEncodedArray.from_arrays([2], [7.5]),
+        "twice": pa.StructArray.from_arrays([pa.array([(1, 2, 3)] * 2, pa.month_day_nano_interval())] * 2, ["a", "a"]),
         "never null": pa.array([1, None]),
     }
     schema = pa.schema([pa.field(key, column.type, key != "never null") for key, column in columns.items()])
@@ -151,6 +154,28 @@ def test_what_parquet_cannot_hold_is_archived_and_the_rest_is_read_in_place(serv
     assert_survives(server, name, table)
     seen = duckdb.read_parquet(str(*files(server, name))).select("nested, second, day, runs").fetchall()
     assert seen[1] == (["a"], datetime.datetime(1970, 1, 1, 0, 0, 2), datetime.date(1970, 1, 2), 7.5)
+    as_text = duckdb.read_parquet(str(*files(server, name))).select("either, gap, twice").fetchall()
+    assert as_text == [("1", "[1,2,3]", "(only in the Arrow file)"), ("b", None, "(only in the Arrow file)")]
+
+
+def test_an_empty_object_leaves_its_column_in_parquet(server, name, tmp_path):
+    menu = {"paths": {"high": {"when": "n > 0"}}}
+    server.client.activate(name, menu)
+    rejected = {"n": 0, "s": {"a": 0, "x": {}, "all": [{}]}}
+    for events in ([rejected, {"n": 1, "s": {"a": 5}}], [{"n": 2, "s": {"a": 6, "x": {"k": 1}}}]):
+        server.http.post(f"/v1/triggers/{name}/events", json=events).raise_for_status()
+        server.client.archive(name)
+    paths = list(map(str, files(server, name)))
+    assert duckdb.read_parquet(paths, union_by_name=True).select("s.a, s.x.k").fetchall() == [(5, None), (6, 1)]
+    by_polars = pl.concat([pl.read_parquet(path) for path in paths], how="diagonal_relaxed")
+    assert by_polars["s"].struct["a"].to_list() == [5, 6]
+    assert server.client.read(name, limit=1)["s"].to_pylist() == [{"a": 5, "x": None, "all": None}]
+
+    (tmp_path / "menu.json").write_text(json.dumps(menu))
+    (tmp_path / "events.json").write_text(json.dumps([rejected, rejected | {"n": 1}]))
+    cli("filter", "menu.json", "events.json", "-o", "out.parquet", cwd=tmp_path)
+    empty = {"sieve_empty": None}
+    assert pl.read_parquet(tmp_path / "out.parquet")["s"].to_list() == [{"a": 0, "x": empty, "all": [empty]}]
 
 
 def test_polars_output_and_changing_dictionaries_store_only_the_kept_values(server, name):

@@ -3,6 +3,7 @@
 It prints its progress as lines of JSON.
 """
 
+import contextlib
 import json
 import os
 import resource
@@ -35,9 +36,9 @@ def main(folder: str, media_type: str, max_bytes: str, max_rows: str, max_memory
 
     options = Options.model_validate_json(Path(folder, "options").read_bytes())
     ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    resource.setrlimit(
-        resource.RLIMIT_DATA, (int(max_memory) if ceiling < 0 else min(int(max_memory), ceiling), ceiling)
-    )
+    limit = int(max_memory) if ceiling == resource.RLIM_INFINITY else min(int(max_memory), ceiling)
+    with contextlib.suppress(ValueError, OSError):  # macOS refuses to limit memory.
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, ceiling))
     try:
         body, allowance = np.fromfile(Path(folder, "events"), np.uint8), Allowance(int(max_bytes), int(max_rows))
         table = table_of([batch.arrow for batch in decode(body, Format(media_type), options.hints(), allowance)])

@@ -1,5 +1,6 @@
 """Training on the service: progress, cancelling and limits."""
 
+import os
 import time
 
 import numpy as np
@@ -58,3 +59,21 @@ def test_training_past_a_limit_is_refused_and_the_service_goes_on(tmp_path, sett
         assert server.http.get("/v1/models").json() == []
         upload = server.http.put("/v1/models/m", content=es.train(SMALL, label="y", cv=0).to_bytes())
         assert upload.status_code == (413 if setting == "max_model_bytes" else 201)
+
+
+def test_the_service_trains_where_the_system_refuses_a_memory_limit(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"""
+import resource
+def refuse(which, limits, allowed=resource.setrlimit):
+    if which != resource.RLIMIT_DATA:
+        return allowed(which, limits)
+    open({str(tmp_path / "refused")!r}, "w").close()
+    raise ValueError("current limit exceeds maximum limit")
+resource.setrlimit = refuse
+"""
+    )
+    path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
+    with Server(tmp_path / "data", env={"PYTHONPATH": path}) as server:
+        assert server.client.train("m", SMALL, label="y", cv=0)["version"] == 1
+    assert (tmp_path / "refused").exists()

@@ -11,11 +11,19 @@ from naive import blobs, table_of
 from onnx import TensorProto, helper, numpy_helper
 from onnxmltools.convert.common.data_types import FloatTensorType
 from running import cli
+from scipy.special import softmax
+from skl2onnx import to_onnx
+from skl2onnx.helpers.onnx_helper import select_model_inputs_outputs
 from sklearn import preprocessing
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import eventsieve as es
@@ -73,6 +81,118 @@ def test_a_regression_converts(regressor):
 def test_what_would_score_differently_is_refused(estimator, options, cause):
     with pytest.raises(es.SieveError, match=cause):
         es.from_sklearn(estimator.fit(*training()), **options)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LogisticRegression(),
+        KNeighborsClassifier(),
+        make_pipeline("passthrough", preprocessing.StandardScaler(), GridSearchCV(LogisticRegression(), {"C": [1, 2]})),
+    ],
+)
+def test_features_in_another_order_than_the_data_frames_bind_by_name(estimator):
+    frame = pd.DataFrame(EVENTS.astype(float), columns=NAMES)
+    expected = estimator.fit(*training()).predict_proba(frame)[:, 0]
+    for features, events in [(NAMES[::-1], frame), (None, frame), (["a", "x1", "c", "d"], None)]:
+        events = frame.set_axis(features, axis=1) if events is None else events
+        found = es.from_sklearn(estimator, features, positive="a").score(events)["score"]
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+    with pytest.raises(es.SieveError, match='"x1", "x0" in another place'):
+        es.from_sklearn(estimator, ["x1", "x0", "x2", "new"], positive="a")
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_sparsified_model_converts(classes):
+    frame = pd.DataFrame(EVENTS.astype(float), columns=NAMES)
+    estimator = LogisticRegression().fit(*training(classes)).sparsify()
+    found = es.from_sklearn(estimator, positive="a").score(frame)["score"]
+    np.testing.assert_allclose(found, estimator.predict_proba(frame)[:, 0], atol=1e-9)
+
+
+def test_a_subclass_that_predicts_otherwise_is_refused():
+    class Tempered(LogisticRegression):
+        def decision_function(self, points):
+            return super().decision_function(points) / 2
+
+    with pytest.raises(es.SieveError, match="does not predict what its coefficients say"):
+        es.from_sklearn(Tempered().fit(*training()), positive="a")
+
+
+POSITIVE_EVENTS = np.abs(EVENTS[:200]) + 1
+#: scikit-learn warns of short fits, and the exporter of what it uses of its dependencies.
+exports = pytest.mark.filterwarnings("ignore")
+
+
+def exported(estimator, classes, **options):
+    points, labels = blobs(300, 4, len(classes))
+    points = (np.abs(points + 3) + 1).astype("float32")
+    estimator.fit(points, np.array(classes)[labels])
+    last = estimator[-1] if hasattr(estimator, "steps") else estimator
+    return to_onnx(estimator, points[:1], options={id(last): options}, target_opset={"": 17, "ai.onnx.ml": 3})
+
+
+@exports
+@pytest.mark.parametrize("zipmap", [False, True])
+@pytest.mark.parametrize("classes", [[1, 2], [0, 1], ["signal", "noise"], [3, 1, 2], ["c", "a", "b"]])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        MLPClassifier(8, max_iter=50, random_state=0),
+        GaussianNB(),
+        make_pipeline(preprocessing.PowerTransformer("box-cox"), LogisticRegression()),
+        make_pipeline(preprocessing.PowerTransformer("box-cox"), GaussianNB()),
+        RandomForestClassifier(5, random_state=0),
+        OneVsRestClassifier(LogisticRegression()),
+        BaggingClassifier(LogisticRegression(), 2, random_state=0),
+        VotingClassifier([("a", LogisticRegression()), ("b", GaussianNB())], voting="soft", flatten_transform=False),
+    ],
+)
+def test_an_exported_classifier_scores_the_named_class(estimator, classes, zipmap):
+    graph = exported(estimator, classes, zipmap=zipmap).SerializeToString()
+    expected = estimator.predict_proba(POSITIVE_EVENTS)
+    for column, positive in enumerate(estimator.classes_.tolist()):
+        found = es.from_onnx(graph, NAMES, positive=positive).score(table_of(POSITIVE_EVENTS))
+        np.testing.assert_allclose(found["score"], expected[:, column], atol=1e-3)
+        assert np.mean(found["label"].to_numpy() == estimator.predict(POSITIVE_EVENTS)) > 0.99
+
+
+@exports
+def test_classes_may_stand_in_any_order_in_a_graph():
+    estimator = GaussianNB()
+    graph = exported(estimator, [1, 2], zipmap=False)
+    (classes,) = (tensor for tensor in graph.graph.initializer if tensor.name == "classes")
+    classes.CopyFrom(numpy_helper.from_array(np.array([7, 0], np.int32), "classes"))
+    found = es.from_onnx(graph.SerializeToString(), NAMES, positive=0).score(table_of(POSITIVE_EVENTS))
+    np.testing.assert_allclose(found["score"], estimator.predict_proba(POSITIVE_EVENTS)[:, 1], atol=1e-4)
+
+
+@exports
+@pytest.mark.parametrize("estimator", [GaussianNB(), OneVsRestClassifier(LogisticRegression())])
+def test_an_export_without_its_labels_needs_a_column_named(estimator):
+    whole = exported(estimator, [1, 2], zipmap=False)
+    graph = select_model_inputs_outputs(whole, "probabilities")
+    graph.graph.output[0].CopyFrom(whole.graph.output[1])
+    for positive in (None, 1):
+        with pytest.raises(es.SieveError, match="does not say which class"):
+            es.from_onnx(graph.SerializeToString(), NAMES, positive=positive)
+    found = es.from_onnx(graph.SerializeToString(), NAMES, positive="output_0").score(table_of(POSITIVE_EVENTS))
+    np.testing.assert_allclose(found["score"], estimator.predict_proba(POSITIVE_EVENTS)[:, 0], atol=1e-4)
+
+
+@exports
+@pytest.mark.parametrize(
+    ("estimator", "options", "positive"),
+    [
+        (SVC(), {"zipmap": False}, 1),
+        (LinearSVC(), {}, 0),
+        (LogisticRegression(), {"zipmap": False, "raw_scores": True}, 1),
+        (LogisticRegression(), {"zipmap": "columns"}, None),
+    ],
+)
+def test_a_class_without_a_probability_is_refused(estimator, options, positive):
+    with pytest.raises(es.SieveError, match="does not give a probability for each class"):
+        es.from_onnx(exported(estimator, [0, 1], **options).SerializeToString(), NAMES, positive=positive)
 
 
 def boosted(estimator, labels):
@@ -135,6 +255,17 @@ def test_a_network_exported_for_one_event_scores_any_batch():
     )
     naive.check_any_batch(model, table_of(EVENTS))
     assert model.score(table_of([[np.nan, 0, 0, 0], [0, np.inf, 0, 0]]))["score"].null_count == 2
+
+
+def test_the_classes_of_a_network_are_its_column_numbers():
+    graph = network()
+    graph.graph.node[-1].output[0] = "logits"
+    graph.graph.node.append(helper.make_node("Softmax", ["logits"], ["y"]))
+    expected = softmax(np.maximum(EVENTS @ LAYERS[0], 0) @ LAYERS[1], 1)
+    for positive, column in [(None, 1), (0, 0)]:
+        found = es.from_onnx(graph.SerializeToString(), NAMES, positive=positive).score(table_of(EVENTS))
+        np.testing.assert_allclose(found["score"], expected[:, column], atol=1e-3)
+        assert found["label"].to_pylist() == expected.argmax(1).tolist()
 
 
 def test_a_model_that_reaches_for_another_file_is_refused(server, name, tmp_path, monkeypatch):

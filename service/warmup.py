@@ -68,5 +68,5 @@ def _call_every_kernel() -> None:
     nested = {"when": "x[0] > 0 and sum(x[x > 0]) > 0 and not any(first(x) > 0)", "max_rate": "1/s"}
     Trigger({"paths": {"nested": nested}}).run(lists)
     as_objects(b"{}", None)
-    flat_objects(b'{"x": 1}' * 1000, Hints())
+    flat_objects(b'{"x": "a"}' * 1000, Hints())
     list(decode(np.frombuffer(b"x,name\n1,a", np.uint8), Format.CSV, Hints(), Allowance(1 << 20, 4)))

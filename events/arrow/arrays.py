@@ -8,14 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from ..kernels.jit import Array
+from .take import take_rows, unviewed
+from .type_ids import UNVIEWED
 
 _TYPES = {np.dtype(name): pa.type_for_alias(name) for name in ("float64", "int64", "int32")}
-UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def pooled(dtype: Any, *shape: int) -> Array:
     """Like `np.empty`. A large one comes from Arrow's pool, as malloc may fault every page of it in anew each time."""
-    if (count := math.prod(shape)) < 1 << 15:
+    count = math.prod(shape)
+    if count < 1 << 15:
         return np.empty(shape, dtype)
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype).reshape(shape)
 
@@ -74,7 +76,7 @@ def plain(array: pa.Array) -> pa.Array:
     if pa.types.is_run_end_encoded(kind):
         rows = np.arange(array.offset, array.offset + len(array))
         return picked(plain(array.values), wrap(np.searchsorted(array.run_ends.to_numpy(), rows, side="right")))
-    return _unviewed(array) if kind.id in UNVIEWED else array
+    return unviewed(array) if kind.id in UNVIEWED else array
 
 
 def picked(values: pa.Array, indices: pa.Array) -> pa.Array:
@@ -82,28 +84,9 @@ def picked(values: pa.Array, indices: pa.Array) -> pa.Array:
     try:
         return values.take(indices)
     except pa.ArrowNotImplementedError:
-        from .take import take_rows
-
         rows = indices.cast(pa.int64()).fill_null(len(values)).to_numpy()
         return take_rows(pa.concat_arrays([values, pa.nulls(1, values.type)]), rows)
 
 
-def _unviewed(array: pa.Array) -> pa.Array:
-    if array.null_count:  # Validation skips the view under a null, but a cast trusts its length.
-        _, views, *data = array.buffers()
-        valid = np.asarray(array.is_valid())
-        cleared = np.frombuffer(views, "2u8", len(array), 16 * array.offset) * valid[:, None]
-        buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(cleared), *data]
-        array = pa.Array.from_buffers(array.type, len(array), buffers)
-    return array.cast(UNVIEWED[array.type.id])
-
-
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
-
-
-def contains(kind: pa.DataType, type_ids: set[int]) -> bool:
-    """Whether a type, or any nested in it, is one of those."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return contains(kind.storage_type, type_ids)
-    return kind.id in type_ids or any(contains(kind.field(i).type, type_ids) for i in range(kind.num_fields))

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .arrays import UNVIEWED, contains
-from .take import SHARING_IDS
+from .type_ids import SHARING_IDS, UNVIEWED, contains
 
-_t = pa.types
 _EXPANDING_IDS = SHARING_IDS | {pa.dense_union([]).id, pa.null().id}
 _OFFSETS = {pa.string().id: "i4", pa.binary().id: "i4", pa.large_string().id: "i8", pa.large_binary().id: "i8"}
 _OFFSETS |= {make(pa.null()).id: "i4" for make in (pa.list_, pa.list_view)} | {pa.map_(pa.int8(), pa.int8()).id: "i4"}
@@ -34,25 +32,25 @@ def _size(array: pa.Array, counts: Counts) -> float:
     kind, total = array.type, float(len(array) if counts is None else counts.sum())
     if isinstance(kind, pa.BaseExtensionType):
         return _size(array.storage, counts)
-    if not len(array) or _t.is_null(kind):
+    if not len(array) or pa.types.is_null(kind):
         return total
-    if _t.is_dictionary(kind):  # Each batch also goes over its whole dictionary.
+    if pa.types.is_dictionary(kind):  # Each batch also goes over its whole dictionary.
         indices = _buffer(array, 1, str(kind.index_type))
         return _size(array.dictionary, 1 + _tally(indices, _where_valid(array, counts), len(array.dictionary)))
-    if _t.is_run_end_encoded(kind):
+    if pa.types.is_run_end_encoded(kind):
         ends = np.append(0, np.clip(array.run_ends.to_numpy() - np.int64(array.offset), 0, len(array)))
         runs = np.diff(ends if counts is None else np.append(0, counts.cumsum())[ends]).clip(0)
         return _size(array.values[: len(runs)], runs.astype(float))
-    if _t.is_union(kind) and kind.mode == "dense":
+    if pa.types.is_union(kind) and kind.mode == "dense":
         codes, places = _buffer(array, 1, "i1"), _buffer(array, 2, "i4")
         for i, code in enumerate(kind.type_codes):
             members = codes == code
             shares = _tally(places[members], None if counts is None else counts[members], len(array.field(i)))
             total += _size(array.field(i), shares)
         return total
-    if _t.is_struct(kind) or _t.is_union(kind):
+    if pa.types.is_struct(kind) or pa.types.is_union(kind):
         return total + sum(_size(array.field(i), counts) for i in range(kind.num_fields))
-    if _t.is_fixed_size_list(kind):
+    if pa.types.is_fixed_size_list(kind):
         values = array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
         return total + _size(values, None if counts is None else counts.repeat(kind.list_size))
     if kind.id in UNVIEWED:
@@ -69,7 +67,7 @@ def _size(array: pa.Array, counts: Counts) -> float:
 
 def _element_counts(lists: pa.Array, counts: Counts) -> Counts:
     kind, size = lists.type, len(lists.values) + 1
-    if _t.is_list_view(kind) or _t.is_large_list_view(kind):
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
         starts, counts = _buffer(lists, 1, _OFFSETS[kind.id]).astype(np.int64), _where_valid(lists, counts)
         ends = starts + _buffer(lists, 2, _OFFSETS[kind.id])
     elif counts is None:

@@ -10,10 +10,10 @@ from ..errors import Invalid, listing, no_such
 from ..kernels.jit import Array
 from ..limits import check_columns, check_nesting
 from . import framing
-from .arrays import contains, plain_type
+from .arrays import plain_type
 from .column_pointers import CODE_BY_TYPE_ID, OPAQUE
 from .expansion import can_expand
-from .take import DICTIONARY_IDS, SHARING_IDS
+from .type_ids import DICTIONARY_IDS, SHARING_IDS, contains
 
 # Fixed-width types in which every bit pattern is a value, so that a large enough buffer is a valid column.
 _FLAT_TYPE_IDS = {*CODE_BY_TYPE_ID, pa.float16().id, pa.date32().id, pa.timestamp("s").id, pa.duration("s").id}

@@ -10,7 +10,7 @@ _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class Dialect(BaseModel):
-    """What a user says of a file. Whatever is None is left to the sniffer."""
+    """What a user says of a file. Whatever is None is found from the text."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

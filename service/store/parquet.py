@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ...events.arrow.arrays import contains, is_text, plain, strings
-from ...events.arrow.take import DICTIONARY_IDS
+from ...events.arrow.arrays import is_text, plain, strings
+from ...events.arrow.type_ids import DICTIONARY_IDS, contains
 from ...events.files import replacing
 from ...events.formats.json.writer import json_cells
 from ...events.formats.parquet.writer import checked_cast, write_tables

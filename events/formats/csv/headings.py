@@ -1,28 +1,23 @@
-"""Where the table in a text file starts, and what its columns are called.
+"""Where the table in a text file starts, and what its columns are called. No event is skipped as if it were a title."""
 
-The sniffer proposes, and is checked here, because it will skip events as if they were a title.
-"""
-
-import csv
 import itertools
 import re
+import statistics
 from typing import NamedTuple
 
-from ...errors import Invalid, TooLarge, Unreadable
+from ...errors import Invalid, Unreadable
 from ...limits import MAX_COLUMNS, check_columns
 from ..hints import Hints, folded
-from .numerals import NUMBER, single_spaced
-from .sniffer import sniff
+from .cells import ABSENT
+from .numerals import NUMBER
+from .sample import COMMENT, Row, count_numbers, find_delimiter, first_lines, split_rows
 
-#: How much of a file is looked at. The header must end within it.
-HEAD_BYTES = 1 << 21
-_SAMPLE_LINES, _SAMPLE_BYTES = 100, 1 << 16
 _TWO_LINES = re.compile(rb"(?:\xef\xbb\xbf)?([^\r\n]+)(?:\r\n?|\n)?([^\r\n]*)")
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_BLANK = re.compile(r'[\s,;|"]*')
-_QUOTED = re.compile(r'"[^"]*"')
-_COMMENT = re.compile(r"#([\s#]|$)")
 _WORDS = re.compile(r'(?!(?i:true|false)$)[^\W\d][^,;|\t"]*')
+_VALUE = re.compile(
+    rf"(?i)(?P<number>{NUMBER.pattern}|[-+]?(nan|inf|infinity))|(?P<truth>true|false|yes|no)"
+    r"|(?P<time>(\d+[-/.]\d+[-/.]|\d\d?:\d)\d.*)"
+)
 
 
 class Heading(NamedTuple):
@@ -35,10 +30,11 @@ class Heading(NamedTuple):
 
 
 def plain_heading(head: bytes, delimiter: str, hints: Hints) -> Heading | None:
-    """The heading of a file that needs no sniffing, since its first line is names with the expected delimiter."""
+    """The heading of a file that starts with a line of names, with the expected delimiter between them."""
     dialect = hints.dialect
     delimiter = dialect.delimiter or (";" if dialect.decimal == "," else delimiter)
-    if dialect.header is False or delimiter == " " or not (lines := _TWO_LINES.match(head)):
+    lines = _TWO_LINES.match(head)
+    if dialect.header is False or delimiter == " " or not lines:
         return None
     cells = lines[1].decode().split(delimiter, MAX_COLUMNS)
     names = [cell[1:-1] if cell[:1] == '"' == cell[-1] else cell for cell in cells]
@@ -56,64 +52,29 @@ def find_heading(head: bytes, delimiter: str, hints: Hints) -> Heading:
     if heading := plain_heading(head, delimiter, hints):
         return heading
     dialect = hints.dialect
-    lines, starts = _sample(head)
-    table = list(itertools.dropwhile(_COMMENT.match, lines)) or lines
-    verdict = sniff(table, dialect.delimiter) or sniff(table[:1], dialect.delimiter)  # They may end inside a cell.
-    delimiter = dialect.delimiter or (verdict.delimiter if verdict else ";" if dialect.decimal == "," else delimiter)
-    rows, firsts = _rows(lines, delimiter)
-    comments = sum(1 for _ in itertools.takewhile(_COMMENT.match, (lines[first] for first in firsts[:-2])))
-    top, header = _named_row(rows, comments, hints) if dialect.header is not False else None, True
+    lines, starts = first_lines(head)
+    delimiter = dialect.delimiter or find_delimiter(lines) or (";" if dialect.decimal == "," else delimiter)
+    rows, firsts = split_rows(lines, delimiter)
+    if not rows:
+        raise Unreadable("cannot read the first line of the CSV: one of its cells is too long")
+    check_columns(max(map(len, rows)))
+    comments = sum(1 for _ in itertools.takewhile(COMMENT.match, (lines[first] for first in firsts[:-2])))
+    top = _named_row(rows, comments, hints) if dialect.header is not False else None
+    header = True
     if top is None:
         # The last comment is the header if the user says that there is one, and numbers follow it.
-        skip = comments - bool(comments and dialect.header and _numbers(rows[comments]))
-        top, header = _sniffed_row(lines, rows[skip:], firsts[skip:], delimiter, dialect.header)
+        skip = comments - bool(comments and dialect.header and count_numbers(rows[comments]))
+        top, header = _first_row(rows[skip:], dialect.header)
         top += skip
     cells = rows[top]
-    if len(cells) == 1 and not dialect.delimiter and re.search(r"[;\t]", cells[0]):
+    if len(cells) == 1 and not dialect.delimiter and re.search(r"[;\t|]", cells[0]):
         raise Invalid(f"cannot tell what separates the cells of {cells[0]!r:.60}; give it as `delimiter`")
     spaced = len(cells) > 1 and delimiter != " " and lines[firsts[top]].count(delimiter + " ") >= len(cells) - 1
     names = cells if header else [f"c{position}" for position in range(len(cells))]
     return Heading(delimiter, hints.bound(names), starts[firsts[top + header]], spaced)
 
 
-def _sample(head: bytes) -> tuple[list[str], list[int]]:
-    """The first lines that are not blank; where each starts, and where the last ends."""
-    lines: list[str] = []
-    starts, end = [], 0
-    for line in _LINE.finditer(head, 3 if head.startswith(b"\xef\xbb\xbf") else 0):
-        if line.end() == HEAD_BYTES or len(lines) == _SAMPLE_LINES or (len(lines) > 4 and end > _SAMPLE_BYTES):
-            break
-        if not _BLANK.fullmatch(text := line[0].decode()):
-            if len(text) > MAX_COLUMNS:  # The sniffer is slow to say so.
-                bare = _QUOTED.sub("x", text)
-                check_columns(1 + (max(map(bare.count, ",;\t|")) or len(bare.split()) - 1))
-            lines.append(text.rstrip("\r\n"))
-            starts.append(line.start())
-            end = line.end()
-    if not lines and len(head) == HEAD_BYTES:
-        raise TooLarge(f"no header ends within the first {HEAD_BYTES:,} bytes")
-    if not lines:
-        raise Unreadable("the text is empty; it must hold a table of events")
-    return lines, [*starts, end]
-
-
-def _rows(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
-    """The cells of some lines; the line on which each row starts, and the one after the last."""
-    texts = [single_spaced(line.encode()).decode().removeprefix("# ") if delimiter == " " else line for line in lines]
-    reader = csv.reader((text + "\n" for text in texts), delimiter=delimiter, skipinitialspace=delimiter != " ")
-    rows, firsts = [], [0]
-    try:
-        for row in reader:
-            rows.append(row)
-            firsts.append(reader.line_num)
-    except csv.Error as error:  # A huge cell, which only a header may not have.
-        if not rows:
-            raise Unreadable(f"cannot read the first line of the CSV: {error}") from None
-    check_columns(max(map(len, rows)))
-    return rows, firsts
-
-
-def _named_row(rows: list[list[str]], comments: int, hints: Hints) -> int | None:
+def _named_row(rows: list[Row], comments: int, hints: Hints) -> int | None:
     """The first row with the most names that are asked for, unless events stand above it."""
     wanted = set(map(folded, hints.wanted))
     counts = [len(wanted.intersection(map(folded, row))) for row in rows]
@@ -124,27 +85,46 @@ def _named_row(rows: list[list[str]], comments: int, hints: Hints) -> int | None
     return top if counts[top] and _are_titles(rows[comments:top], rows[top]) else None
 
 
-def _sniffed_row(
-    lines: list[str], rows: list[list[str]], firsts: list[int], delimiter: str, stated: bool | None
-) -> tuple[int, bool]:
+def _first_row(rows: list[Row], stated: bool | None) -> tuple[int, bool]:
     """The table's first row, and whether that is a header."""
-    # A spreadsheet pads a title with delimiters, and the sniffer would take it for the header.
+    # A spreadsheet pads a title with delimiters to the width of the table.
     padded = itertools.takewhile(lambda row: row[0] and not NUMBER.fullmatch(row[0]) and _filled(row) == 1, rows)
     top = sum(1 for _ in padded)
-    top = top if top < len(rows) and stated is not False else 0
-    verdict = sniff(lines[firsts[top] :], delimiter)
-    if verdict and firsts[top] + verdict.above in firsts[:-1]:
-        top = firsts.index(firsts[top] + verdict.above)
-    sniffed = _numbers(rows[top]) < len(rows[top]) and (not verdict or verdict.header)
-    header = sniffed if stated is None else stated
+    if top == len(rows) or stated is False:
+        top = 0
+    widths = [len(row) for row in rows]
+    width = statistics.mode(reversed(widths[top:][-3:]))
+    top = widths.index(width, top)
+    header = _is_header(rows[top], [row for row in rows[top + 1 :] if len(row) == width]) if stated is None else stated
     if not all(row[0].startswith("#") for row in rows[:top]) and not (header and _are_titles(rows[:top], rows[top])):
-        return 0, not any(map(NUMBER.fullmatch, rows[0])) if stated is None else stated
+        return 0, not count_numbers(rows[0]) if stated is None else stated
     if stated is None and _is_doubtful(rows[top], header):
-        raise Invalid(f"{lines[firsts[top]]!r:.60} may be a header or an event; say which with `header`")
+        raise Invalid(f"the row {rows[top]!r:.60} may be a header or an event; say which with `header`")
     return top, header
 
 
-def _is_doubtful(row: list[str], header: bool) -> bool:
+def _is_header(row: Row, below: list[Row]) -> bool:
+    """Whether a cell is unlike the numbers, truth values or times below it, or the table has no column of those."""
+    if count_numbers(row) == len(row):
+        return False
+    if not row[0] and set(map(_sort, row[1:])) == {"text"} and all(other[0] for other in below):
+        return True  # A data frame's index has no name.
+    unlike = []
+    for cell, *others in zip(row, *(below or [row]), strict=True):
+        sorts = set(map(_sort, others))
+        if "text" not in sorts and sorts != {None}:
+            unlike.append(_sort(cell) not in {None, *sorts})
+    return any(unlike) or not unlike
+
+
+def _sort(cell: str) -> str | None:
+    """What sort of value a cell holds; None for a gap."""
+    if value := _VALUE.fullmatch(cell.strip()):
+        return value.lastgroup
+    return None if cell.strip() in ABSENT else "text"
+
+
+def _is_doubtful(row: Row, header: bool) -> bool:
     """Whether a header looks like an event, or an event like the numbered columns of a data frame."""
     numbers = [cell.strip() for cell in row if NUMBER.fullmatch(cell)]
     if len(numbers) > 2 and numbers == list(map(str, range(len(numbers)))):
@@ -152,13 +132,9 @@ def _is_doubtful(row: list[str], header: bool) -> bool:
     return header and (2 * len(numbers) >= len(row) or not all(map(str.isdigit, numbers)))
 
 
-def _are_titles(rows: list[list[str]], header: list[str]) -> bool:
-    return all(row[0].startswith("#") or (_filled(row) < _filled(header) and _numbers(row) < 2) for row in rows)
+def _are_titles(rows: list[Row], header: Row) -> bool:
+    return all(row[0].startswith("#") or (_filled(row) < _filled(header) and count_numbers(row) < 2) for row in rows)
 
 
-def _filled(row: list[str]) -> int:
+def _filled(row: Row) -> int:
     return sum(1 for cell in row if cell.strip())
-
-
-def _numbers(row: list[str]) -> int:
-    return sum(1 for cell in row if NUMBER.fullmatch(cell))

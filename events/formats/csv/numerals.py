@@ -8,12 +8,10 @@ import pyarrow.compute as pc
 
 from ...arrow.arrays import strings
 from ...errors import Invalid
-from .cells import Block
+from .cells import ABSENT
 
-#: What stands for a missing number.
-ABSENT = ["", "?", "-", ".", "\\N", "#N/A", "#NA", "<NA>", "N.A.", "n.a."]
-ABSENT += [spelt for word in ("na", "n/a", "null", "none") for spelt in (word, word.upper(), word.title())]
-_ABSENT, EMPTY = strings(ABSENT), strings([""])
+_ABSENT = strings(ABSENT)
+EMPTY = strings([""])
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 _FRACTION = r"^\s*[-+]?\d*[{}]\d+([eE][-+]?\d+)?\s*$"
@@ -23,6 +21,8 @@ _FIGURES = (
     r"^[-+(<>~\x{2212}\x{2013}\p{Sc}\s]*\.?\pN+([.,'\pZ]\pN{3})*([.,\x{ff0e}]\pN+)?([eE][-+\x{2212}]?\d+)?"
     r"[-)%\p{Sc}\pZ]*$"
 )
+#: These rows nearly always show the decimal mark, which spares the search of the others.
+_FIRST_ROWS = 256
 _EDGES = re.compile(rb"(?<![^\r\n]) | (?![^\r\n])")
 _GAPS = re.compile(rb'("[^"\r\n]*")|[ \t]{2,}|\t')
 
@@ -32,11 +32,13 @@ def single_spaced(lines: bytes) -> bytes:
     return _EDGES.sub(b"", _GAPS.sub(lambda gap: gap[1] or b" ", lines))
 
 
-def decimal_mark(blocks: Iterable[Block], delimiter: str) -> str:
+def decimal_mark(blocks: Iterable[list[pa.Array]], delimiter: str) -> str:
     """The mark of the cells that can only be fractions. 1,234 may be a thousand, and so may 1.234 among semicolons."""
     doubt = None
-    for block in blocks:
-        cells = pa.chunked_array([each.texts for each in block if not each.are_numbers(whole=True)], pa.string())
+    parts = (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None))
+    for cells in (
+        pa.chunked_array([texts[part] for texts in block], pa.string()) for block in blocks for part in parts
+    ):
         sure = {}
         for mark in ".,":
             marked = cells.filter(pc.match_substring(cells, mark))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 from ...errors import Unreadable
+from .cells import ABSENT
 from .headings import Heading
-from .numerals import ABSENT, NUMBER
+from .numerals import NUMBER
 
 _LONGEST_CELL = 1 << 24
 _INSIDE = re.compile(rb'(?:[^"]++|"")*+')

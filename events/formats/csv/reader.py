@@ -1,11 +1,12 @@
-"""Reading delimited text: below the heading, it is split into cells, by pyarrow unless it is plain."""
+"""Reading delimited text. pyarrow splits what is below the heading into strings, and casts them."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from ...arrow.arrays import strings
 from ...arrow.layout import layout_of
@@ -14,15 +15,15 @@ from ...limits import Allowance
 from ..hints import Hints
 from ..lines import whole_lines
 from .cell_types import type_cells
-from .cells import Block, Cells
-from .headings import HEAD_BYTES, Heading, find_heading
+from .cells import GAP, LAST_DASH, LINE_BREAK, PADDING, Block, Cells
+from .headings import Heading, find_heading
 from .numerals import EMPTY, decimal_mark, single_spaced
-from .plain import plain_block
 from .quotes import check_quotes
-from .splitting import any_blocks
+from .sample import HEAD_BYTES
 
 #: Text up to this size is read in one piece, and longer text in blocks of a quarter of it.
 WHOLE = 1 << 24
+_AS_STRINGS = pa.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False)
 
 
 def read_csv(
@@ -30,23 +31,48 @@ def read_csv(
 ) -> Iterator[pa.RecordBatch]:
     """The events in a file; at least one batch. `delimiter` is the one to expect."""
     _check_utf8(file)
-    heading = find_heading(head := file.read_at(min(HEAD_BYTES, file.size()), 0), delimiter, hints)
-    check = cache(partial(_check_quotes, file, heading))
-    if any(line.count(b'"') % 2 for line in head[: heading.start].splitlines()):
-        check()
-    split = partial(_split, file, heading, check)
-    whole = list(_blocks(split(), heading, hints, allowance)) if file.size() <= WHOLE else None
+    head = file.read_at(min(HEAD_BYTES, file.size()), 0)
+    heading = find_heading(head, delimiter, hints)
+    named = [name for name in heading.names if name]
+    if len(named) > len(set(named)):
+        layout_of(pa.schema([(name, pa.null()) for name in named]))  # It refuses them, and says which.
+    # Following the quotes is slow. A stray one shows as an odd count here, as an error, or as a line break in a cell.
+    refuse_stray_quotes = cache(partial(_check_quotes, file, heading))
+    tail = file.read_at(min(1 << 16, file.size()), max(file.size() - (1 << 16), 0))
+    if any(line.count(b'"') % 2 for line in [*head[: heading.start].splitlines(), tail.rpartition(b"\n")[2]]):
+        refuse_stray_quotes()
+
+    def split(allowance: Allowance | None) -> Iterator[Block]:
+        empty = True
+        try:
+            for rows in _rows(file, heading):
+                if allowance:  # A cell takes eight more bytes as a number.
+                    allowance.charge(len(rows), rows.get_total_buffer_size() + 8 * len(rows) * rows.num_columns)
+                block = list(map(Cells, rows.columns))
+                if any(cells.traits & LINE_BREAK for cells in block):
+                    refuse_stray_quotes()
+                block = _without_blank_rows(block)
+                if len(block[0].texts):
+                    empty = False
+                    yield _trimmed(block, heading, hints)
+        except (pa.ArrowInvalid, Unreadable):
+            refuse_stray_quotes()
+            raise
+        if empty:
+            yield [Cells(strings([]))] * len(heading.names)
+
+    whole = list(split(allowance)) if file.size() <= WHOLE else None
     if not whole and allowance:
-        for _ in _blocks(split(), heading, hints, allowance):  # Only to charge them before any is kept.
+        for _ in split(allowance):  # This charges every block before any is kept.
             pass
 
     def blocks() -> Iterable[Block]:
-        return whole or _blocks(split(), heading, hints, None)
+        return whole or split(None)
 
     mark: str | None = hints.dialect.decimal
     if not mark and heading.delimiter != ",":
         figures = [i for i, name in enumerate(heading.names) if name not in hints.texts and name not in hints.ids]
-        mark = decimal_mark(([block[i] for i in figures] for block in blocks()), heading.delimiter)
+        mark = decimal_mark(([block[i].texts for i in figures] for block in blocks()), heading.delimiter)
     yield from type_cells(heading.names, blocks, hints, mark or ".")
 
 
@@ -64,46 +90,58 @@ def _check_quotes(file: pa.NativeFile, heading: Heading) -> None:
     check_quotes(map(single_spaced, texts) if heading.delimiter == " " else texts, heading)
 
 
-def _blocks(
-    split: Iterable[tuple[Block, int]], heading: Heading, hints: Hints, allowance: Allowance | None
-) -> Iterator[Block]:
-    """At least one."""
-    empty = True
-    for block, size in split:
-        if allowance:  # A cell takes eight more bytes as a number.
-            allowance.charge(block[0].rows, size + 8 * block[0].rows * len(block))
-        if (block := _without_blank_rows(block))[0].rows:
-            empty = False
-            yield _trimmed(block, heading, hints)
-    if empty:
-        yield [Cells(strings([]))] * len(heading.names)
+def _rows(file: pa.NativeFile, heading: Heading) -> Iterator[pa.RecordBatch]:
+    """The rows below the heading, as strings."""
+    size = file.size() - heading.start
+    step = size + 1 if size <= WHOLE else WHOLE // 4
+    if heading.delimiter == " ":
+        for text in map(single_spaced, whole_lines(file, heading.start, step)):
+            yield from _parsed(pa.BufferReader(text), heading, len(text) + 1)
+        return
+    # pyarrow reads ahead on a thread, so it gets a stream with a position of its own.
+    for count, rows in enumerate(_parsed(file.get_stream(heading.start, size), heading, step), 1):
+        file.seek(heading.start + min(count * step, size))  # For whoever shows progress.
+        yield rows
 
 
-def _split(file: pa.NativeFile, heading: Heading, check: Callable[[], None]) -> Iterator[tuple[Block, int]]:
-    """Blocks, and the bytes that each takes as strings. `check` is called before text that is not plain."""
-    if len(named := list(filter(None, heading.names))) > len(set(named)):
-        layout_of(pa.schema([(name, pa.null()) for name in named]))  # It says which.
-    start, width = heading.start, len(heading.names)
-    step = file.size() - start + 1 if file.size() - start <= WHOLE else WHOLE // 4
-    while heading.delimiter != " " and (plain := plain_block(file, start, step, heading.delimiter, width)):
-        block, size = plain
-        yield block, size + 3 * block[0].rows * width
-        if (start := start + size) == file.size():
-            return
-    check()
-    for texts in any_blocks(file, heading._replace(start=start), step):
-        yield list(map(Cells, texts.columns)), texts.get_total_buffer_size()
+def _parsed(source: pa.NativeFile, heading: Heading, step: int) -> Iterator[pa.RecordBatch]:
+    misfits = []
+
+    def skip_if_blank(row: pa.csv.InvalidRow) -> str:
+        if not row.text.strip(heading.delimiter + ' \t"'):
+            return "skip"
+        misfits.append(row)
+        return "error"
+
+    try:
+        yield from pa.csv.open_csv(
+            source,
+            pa.csv.ReadOptions(column_names=heading.names, block_size=step, use_threads=False),
+            pa.csv.ParseOptions(
+                delimiter=heading.delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
+            ),
+            _AS_STRINGS,
+        )
+    except pa.ArrowInvalid as error:
+        if misfits:
+            raise Unreadable(
+                f"the table has {len(heading.names):,} columns, but the row {misfits[0].text!r:.60} has "
+                f"{misfits[0].actual_columns:,}; mend it, or give the right `delimiter`"
+            ) from None
+        if "Empty CSV" not in str(error):
+            raise
 
 
 def _without_blank_rows(block: Block) -> Block:
-    """A row of only spaces or dashes is no event. In a lone column, one is written as "" or "-"."""
+    """A row of only spaces or dashes is no event. In a lone column, "" and "-" are events with a missing value."""
+    if not all(cells.traits & (GAP | PADDING | LAST_DASH) for cells in block):
+        return block
     blank = None
     for cells in block:
-        if cells.are_numbers():
-            return block
         texts = cells.texts
         here = pc.ascii_is_space(texts) if len(block) == 1 else pc.is_in(pc.ascii_trim(texts, " \t-"), EMPTY)
-        if not (blank := here if blank is None else pc.and_(blank, here)).true_count:
+        blank = here if blank is None else pc.and_(blank, here)
+        if not blank.true_count:
             return block
     return [Cells(cells.texts.filter(pc.invert(blank))) for cells in block]
 

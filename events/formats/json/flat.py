@@ -105,9 +105,9 @@ def _read(
             if peek(np.uint8, base, at) == char('"'):
                 at, kind, word = _string(text, at + 1)
             elif peek(np.uint8, base, at) > char("9"):
-                at, kind, word = literals.keyword(base, at, 0)
+                at, kind, word = literals.keyword(base, at)
             else:
-                at, kind, word = literals.number(base, at, char("."))
+                at, kind, word = literals.number(base, at)
             if at < 0:
                 return 0
             words[key, row], kinds[key, row] = word, kind

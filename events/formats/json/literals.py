@@ -1,4 +1,4 @@
-"""Reading plainly written values, of JSON or CSV, into a word and a kind each; and making columns of those."""
+"""Reading plainly written values of JSON into a word and a kind each; and making columns of those."""
 
 import math
 from fractions import Fraction
@@ -16,8 +16,6 @@ NULL, INTEGER, LARGE, FLOAT, BOOLEAN, HARD_FLOAT, STRING = 1, 2, 4, 8, 16, 32, 6
 LENGTH_BITS = 31
 
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
-#: Set in ASCII letters, it makes them lower case.
-ANY_CASE = 0x2020202020
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _EXACT_TENS = np.array([float(10**power) for power in range(23)])
 _REACH = 64
@@ -58,7 +56,7 @@ def _nearest(whole: Integer, power: int) -> int:
 
 
 @inline
-def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
+def number(base: int, start: int) -> tuple[int, int, int]:
     """The end, kind and word of the number at `start` of a padded text. The end is -1 unless JSON would write it so."""
     negative: Integer = np.int64(peek(np.uint8, base, start) == char("-"))
     first = base + start + negative
@@ -68,7 +66,7 @@ def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
         return -1, 0, 0
     whole = _appended(np.uint64(0), first, size)
     digits, power = size - (peek(np.uint8, first, 0) == char("0")), 0
-    if peek(np.uint8, first, size) == mark:
+    if peek(np.uint8, first, size) == char("."):
         count = lowest_bit(others >> (size + 1))
         if count == 0:
             return -1, 0, 0
@@ -97,9 +95,9 @@ def number(base: int, start: int, mark: int) -> tuple[int, int, int]:
 
 
 @spliced
-def keyword(base: int, start: int, case: int) -> tuple[int, int, int]:
+def keyword(base: int, start: int) -> tuple[int, int, int]:
     """Like `number`, for null, true and false."""
-    letters = peek(np.int64, base + start, 0) | case
+    letters = peek(np.int64, base + start, 0)
     if letters & 0xFFFFFFFF == _NULL:
         return start + 4, NULL, 0
     if letters & 0xFFFFFFFF == _TRUE:
@@ -118,7 +116,7 @@ def floats(text: Array, words: Array, kinds: Array, present: int) -> Array:
     if present & HARD_FLOAT:
         (hard,) = (kinds == HARD_FLOAT).nonzero()
         spans, view = (divmod(word, 1 << LENGTH_BITS) for word in words[hard].tolist()), text.data
-        values[hard] = [float(bytes(view[start : start + size]).replace(b",", b".")) for start, size in spans]
+        values[hard] = [float(bytes(view[start : start + size])) for start, size in spans]
     return values
 
 

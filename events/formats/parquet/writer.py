@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...arrow.arrays import UNVIEWED
+from ...arrow.type_ids import UNVIEWED
 
 #: Parquet has no struct without fields, which is what `{}` in JSON gives. Such a struct gets this field of nulls.
 _PLACEHOLDER = pa.field("sieve_empty", pa.null())

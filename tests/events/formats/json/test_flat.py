@@ -2,8 +2,11 @@
 
 import json
 import random
+import struct
+from decimal import Decimal
 
 import naive
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -113,3 +116,19 @@ def test_a_single_object_is_read_as_the_general_reader_would(declared):
             assert event.arrow.equals(json_text.read_json(text, hints), check_metadata=True), text
             taken += 1
     assert taken > (50 if declared else 300)
+
+
+def test_floats_are_rounded_as_python_rounds_them():
+    draw, cells = random.Random(0), ["0.0", "-0.0", "0e0", "9007199254740993.0", "1e23", "9999999999999999999e-64"]
+    for _ in range(20_000):
+        x = draw.uniform(-1, 1) * 10.0 ** draw.randrange(-50, 70)
+        halfway = (Decimal(x) + Decimal(np.nextafter(x, np.inf))) / 2
+        cells += [
+            repr(x),
+            f"{x:.{draw.randrange(19)}e}",
+            f"{halfway:.18e}",
+            f"{draw.randrange(10**15)}e-{draw.randrange(25)}",
+            f"{draw.uniform(0, 999):.{len(cells) % 9 + 1}f}",
+        ]
+    _, (column,), _ = json_flat.flat_objects("".join(f'{{"x":{cell}}}' for cell in cells).encode(), Hints())
+    assert column.buffers()[1] == pa.py_buffer(struct.pack(f"{len(cells)}d", *map(float, cells)))

@@ -97,9 +97,30 @@ def test_titles_padding_and_missing_values(text, hints):
     assert (table.column_names, rows(table)) == (["pt", "eta", "kind"], EVENTS)
 
 
-def test_a_cell_may_span_lines_beyond_those_that_are_sniffed():
+def test_a_cell_may_span_lines_beyond_those_that_are_sampled():
     note = "one, two; three\n\n" * 150
     assert rows(read("x;note\n" + f'1,5;"{note}"\n' * 2)) == [(1.5, note)] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "count"),
+    [
+        (",kind\n0,mu\n1,e", ["", "kind"], 2),
+        ("id,tags\n1,a;2;3\n2,b;4;5", ["id", "tags"], 2),
+        ("Run 7\nx\ty\n1\t2", ["x", "y"], 1),
+        ("Export, March\nRun 7, night\nx;y;z\n1,5;2;a\n2,5;3;b", ["x", "y", "z"], 2),
+        ("town;full name\nLeeds;Room 5", ["town", "full name"], 1),
+        ("name\nAnn Lee\nBo Chen", ["name"], 2),
+        ("2026-01-02,mu\n2026-01-03,e", ["c0", "c1"], 2),
+        ("10:30;yes\n10:35;no", ["c0", "c1"], 2),
+        ("true\nfalse", ["c0"], 2),
+        ("nan,1\n2,3", ["c0", "c1"], 2),
+        ("1;2;3\t4\n5;6;7\t8", ["c0", "c1"], 2),
+    ],
+)
+def test_the_delimiter_and_the_header_are_found(text, names, count):
+    table = read(text)
+    assert (table.column_names, len(table)) == (names, count)
 
 
 def test_names_bind_to_those_asked_for():
@@ -240,20 +261,19 @@ def test_public_files_read_as_pandas_does_when_told_how(data, file, delimiter, h
     assert read((data / file).read_bytes()).to_pydict() == expected
 
 
-def test_only_an_unusual_file_loads_duckdb_and_it_installs_nothing():
+def test_reading_text_loads_no_pandas():
     script = """
 import sys, numpy
-from eventsieve.events import formats, hints, limits, sniffer
-def read(text, names):
-    body, asked = numpy.frombuffer(text, numpy.uint8), hints.Hints.for_numbers(names)
-    list(formats.decode(body, formats.Format.CSV, asked, limits.Allowance(999, 9)))
-    print(formats.is_quick(body, formats.Format.CSV, asked), "duckdb" in sys.modules, "pandas" in sys.modules)
-read(b"a,b\\n1,2", ""), read(b"a\\n1", "a"), read(b"a;b\\n1;2", "a")
-query = "SELECT DISTINCT value FROM duckdb_settings() WHERE name LIKE 'auto%known%'"
-print(sniffer._database().execute(query).fetchall())
+from eventsieve.events.formats.hints import Hints
+from eventsieve.events.formats.registry import decode, is_quick, recognise
+from eventsieve.events.limits import Allowance
+for text in (b"a,b\\n1,0.12345678901234567", b"a\\n1", b'{"a": 1, "b": "x", "c": true}', b"a;b\\n1,5;NA"):
+    arguments = numpy.frombuffer(text, numpy.uint8), recognise(text), Hints.for_numbers("a")
+    list(decode(*arguments, Allowance(999, 9)))
+    print(is_quick(*arguments), "pandas" in sys.modules)
 """
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert output.splitlines() == ["True False False"] * 2 + ["False True False", "[('false',)]"]
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert output.splitlines() == ["True False"] * 3 + ["False False"]
 
 
 @pytest.mark.parametrize("odd", ["\u22125", "(5)", "5-", "1,234.5", "1\u00a0234", "\uff15", "5 %", "$5"])

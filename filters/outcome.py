@@ -1,6 +1,5 @@
 """Copying the kept and the undecided events out of a batch, which is then no longer needed."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +7,17 @@ import pyarrow as pa
 
 from ..events.arrow.arrays import strings, wrap
 from ..events.arrow.batch import Batch
-from ..events.arrow.layout import Layout, layout_of
-from ..events.expressions.results import as_arrow
-from ..events.expressions.values import UNKNOWN, Frame
+from ..events.kernels.bitmaps import contains, rows_of
 from ..events.kernels.jit import Array
-from .accounting.kept_columns import ERROR, INCOMING, PATHS, REPLAY, SEQ, TIME, Legend
-from .admit import NO_ROWS, Decisions
-from .menu.plan import Candidates, Plan
-from .menu.program import STRICT
+from .accounting.counts import Counts
+from .accounting.kept_columns import ERROR, REPEAT, REPLAY, SEQ, TIME
+from .accounting.weights import ANY_ERROR, ANY_KEPT, OPEN, SHADOW, STRICT, UNKNOWN, Verdicts, mark, weigh
+from .evaluation.candidates import Candidates
+from .evaluation.plan import Plan
 
 _MEND = "mend the event, or set `unknown: reject` on the path"
+_NO_ROWS = np.empty(0, np.int64)
+_NO_VERDICTS = Verdicts.empty(0, 0)
 
 
 class Past(NamedTuple):
@@ -34,116 +34,80 @@ _PAST = pa.struct(zip(Past._fields, [pa.list_(pa.string()), pa.bool_(), pa.bool_
 
 
 class Outcome(NamedTuple):
-    """What a trigger made of one batch."""
+    """What a trigger made of one batch. The events have their `sieve_` columns; None stands for no events."""
 
-    layout: Layout
-    kept: Batch | None
-    verdicts: Array
-    errors: Batch | None
-    counts: Array | None
-    #: Where in the batch the kept and the error events were.
-    kept_rows: Array = NO_ROWS
-    error_rows: Array = NO_ROWS
+    plan: Plan
+    counts: Counts
+    kept: Batch | None = None
+    verdicts: Verdicts = _NO_VERDICTS
+    errors: Batch | None = None
+    error_rows: Array = _NO_ROWS
 
-    def kept_events(self, legend: Legend) -> pa.RecordBatch:
-        if self.kept is None:
-            return legend.annotate(self.layout, self.layout.no_events, np.empty((0, legend.width)))
-        return legend.annotate(self.layout, self.kept.arrow, self.verdicts)
+    def kept_events(self) -> pa.RecordBatch:
+        return self.kept.arrow if self.kept else self.plan.columns.layout.no_events
 
     def error_events(self) -> pa.RecordBatch:
         if self.errors:
             return self.errors.arrow
-        return _with_errors(Batch.empty(self.layout), strings([]), pa.nulls(0, _PAST))
+        return _with_errors(Batch.empty(self.plan.layout), strings([]), pa.nulls(0, _PAST))
 
 
-def nothing(plan: Plan) -> Outcome:
-    """The outcome of an empty batch."""
-    return Outcome(kept_layout(plan), None, np.empty((0, 0)), None, None)
-
-
-def collect(decisions: Decisions, past: Past | None = None) -> Outcome:
+def collect(plan: Plan, candidates: Candidates, past: Past | None = None) -> Outcome:
     """`past` is that of the whole batch, if it is being replayed."""
-    candidates, rows, verdicts, undecided, counts, _ = decisions
-    plan, frame, batch = candidates.plan, candidates.frame, candidates.frame.batch
-    kept = errors = None
-    if len(rows):
-        _complete(candidates, rows, verdicts)
-        kept = batch.take(rows)
-        if plan.stored:
-            kept = Batch.of(_with_stored(plan, kept.arrow, frame, rows))
-    if len(undecided):
-        causes = _explanations(candidates, undecided)
-        errors = Batch.of(_with_errors(batch.take(undecided), causes, _past(decisions, past)))
-    layout = kept.layout if kept else kept_layout(plan) if plan.stored else batch.layout
-    kept_rows = rows.copy()  # Out of the scratch space that they lie in.
-    return Outcome(layout, kept, verdicts, errors, counts, kept_rows, undecided)
+    bits, counts, rules = candidates.bits, candidates.counts, plan.program.rule_table
+    marks = np.empty((3, bits.shape[2]), np.int64)
+    count, pairs, letters = mark(bits, rules, candidates.keys, candidates.position, marks, counts.vector)
+    kept, verdicts = None, _NO_VERDICTS
+    if count:
+        verdicts = Verdicts.empty(count, pairs)
+        weigh(bits, rules, marks, candidates.chances, candidates.weights, counts.vector, *verdicts)
+        if past:  # Where another path had its chance, sieve_weight has already accounted for the event, kept or not.
+            verdicts.weights[past.covered[verdicts.rows]] = 0
+        kept = _kept_events(plan, candidates, verdicts, letters)
+    if not counts.errors:
+        return Outcome(plan, counts, kept, verdicts)
+    rows = rows_of(marks[ANY_ERROR])
+    events = candidates.batch.take(rows)
+    undecided = contains(bits[UNKNOWN], rows) & (rules[:, STRICT, None] > 0)
+    now = _past(plan, bits, undecided, contains(marks[ANY_KEPT], rows), rows, past)
+    errors = Batch.of(_with_errors(events, _explanations(plan, events, undecided), now))
+    return Outcome(plan, counts, kept, verdicts, errors, rows)
 
 
-def _with_stored(plan: Plan, events: pa.RecordBatch, frame: Frame, rows: Array) -> pa.RecordBatch:
-    events = events.drop_columns([name for name in plan.stored if name in plan.layout.positions])
-    for name, node in plan.stored.items():
-        events = events.append_column(name, as_arrow(node, frame, rows).slice(0, len(events)))
-    return events
+def _kept_events(plan: Plan, candidates: Candidates, verdicts: Verdicts, letters: int) -> Batch:
+    scores = plan.scores(candidates, verdicts)
+    if plan.columns.direct:
+        return plan.columns.copy(candidates.batch, verdicts, scores, letters)
+    events = candidates.batch.take(verdicts.rows)
+    return plan.columns.append(events, plan.stored(events), verdicts, scores, letters)
 
 
-@lru_cache(maxsize=128)
-def kept_layout(plan: Plan) -> Layout:
-    """That of the kept events, with the definitions that the menu stores. One event of nulls shows their types."""
-    if not plan.stored:
-        return plan.layout
-    blank = pa.RecordBatch.from_arrays([pa.nulls(1, kind) for kind in plan.layout.types], schema=plan.layout.schema)
-    frame = Frame(Batch.of(blank, plan.layout))
-    return layout_of(_with_stored(plan, plan.layout.no_events, frame, np.zeros(1, np.int64)).schema)
-
-
-def _past(decisions: Decisions, before: Past | None) -> pa.Array:
-    rows, program = decisions.errors, decisions.candidates.plan.program
-    open_ = (decisions.candidates.truth[:, rows] == UNKNOWN) & (program.table[:, STRICT, None] > 0)
-    shadows = np.array([rule.path.shadow for rule in program.rules])
-    events, paths = (~open_.T & ~shadows).nonzero()
+def _past(plan: Plan, bits: Array, undecided: Array, kept: Array, rows: Array, before: Past | None) -> pa.Array:
+    live = plan.program.rule_table[:, SHADOW] == 0
+    events, paths = (~undecided.T & live).nonzero()
     offsets = wrap(events.searchsorted(np.arange(len(rows) + 1)).astype(np.int32))
-    decided = pa.ListArray.from_arrays(offsets, strings(program.legend.paths).take(wrap(np.ascontiguousarray(paths))))
-    kept, covered = np.isin(rows, decisions.kept), decisions.had_a_chance(rows)
+    decided = pa.ListArray.from_arrays(offsets, strings(plan.program.scheme.paths).take(wrap(paths.copy())))
+    covered = contains(np.bitwise_or.reduce(bits[OPEN, live]), rows)
     if before:
         merged = zip(decided.to_pylist(), rows, strict=True)
         decided = pa.array([sorted({*new, *before.decided[row]}) for new, row in merged], decided.type)
-        kept, covered = kept | before.kept[rows], covered | before.covered[rows]
+        kept = kept | before.kept[rows]
+        covered = covered | before.covered[rows]
     flags = [wrap(flag.astype(np.int32)).cast(pa.bool_()) for flag in (kept, covered)]
     return pa.StructArray.from_arrays([decided, *flags], Past._fields)
 
 
-def _complete(candidates: Candidates, rows: Array, verdicts: Array) -> None:
-    """Add the incoming weights, and the score of each model that a path which kept the event uses."""
-    plan, frame, truth = candidates[:3]
-    if plan.weight:
-        verdicts[:, INCOMING] = plan.weight.evaluate(frame, rows).data
-    for place, (alias, scoring) in enumerate(plan.scorings.items(), PATHS + len(truth)):
-        users = plan.program.users[alias]
-        if len(users) == len(truth):
-            verdicts[:, place] = scoring.exact_scores(frame, rows)
-            continue
-        verdicts[:, place] = np.nan
-        if len(wanted := np.flatnonzero(verdicts[:, PATHS:].take(users, 1).any(1))):
-            verdicts[wanted, place] = scoring.exact_scores(frame, rows[wanted])
-
-
-def _explanations(candidates: Candidates, rows: Array) -> pa.Array:
-    plan, frame, truth = candidates[:3]
-    reasons = np.full(len(rows), "", object)
-    for number, (name, path) in enumerate(plan.program.paths.items()):
-        (which,) = (truth[number, rows] == UNKNOWN).nonzero()
-        if path.unknown == "reject" or path.shadow or not len(which):
-            continue
-        causes = np.full(len(which), f"its draw needs an id, and {' or '.join(plan.program.menu.id)} is null", object)
-        condition = plan.conditions[number]
-        if (open_ := condition.unknown(frame, rows[which])).any():
-            causes[open_] = condition.causes(frame, rows[which[open_]])
-        reasons[which] += f'path "{name}": ' + causes + "; "
+def _explanations(plan: Plan, events: Batch, undecided: Array) -> pa.Array:
+    reasons = np.full(events.rows, "", object)
+    for number in np.flatnonzero(undecided.any(1)).tolist():
+        (rows,) = undecided[number].nonzero()
+        causes = plan.causes(number, events if len(rows) == events.rows else events.take(rows))
+        reasons[rows] += f'path "{plan.program.rules[number].name}": ' + causes + "; "
     distinct: dict[str, int] = {}
     numbers = np.array([distinct.setdefault(reason, len(distinct)) for reason in reasons])
     return strings([reason + _MEND for reason in distinct]).take(wrap(numbers))
 
 
 def _with_errors(events: Batch, explanations: pa.Array, past: pa.Array) -> pa.RecordBatch:
-    stale = [name for name in (ERROR, REPLAY, SEQ, TIME) if name in events.layout.positions]
+    stale = [name for name in (ERROR, REPLAY, REPEAT, SEQ, TIME) if name in events.layout.positions]
     return events.arrow.drop_columns(stale).append_column(ERROR, explanations).append_column(REPLAY, past)

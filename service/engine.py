@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from ..events.errors import Invalid, no_such
-from ..filters.menu.schema import Menu, load_menu
+from ..filters.menu.loading import load_menu
+from ..filters.menu.schema import Menu
 from ..filters.trigger import Trigger
 from .errors import Conflict, NotFound
 from .ingest.capacity import Gate, Room
@@ -46,6 +47,7 @@ class Station:
     trigger: Trigger | None = None
     #: Held by whoever reads the ledger's state to make the next.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    replaying: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def active(self) -> Trigger:
         if self.trigger is None:
@@ -58,14 +60,14 @@ class Station:
 
     def describe(self) -> dict[str, Any]:
         trigger = self.active()
-        return {"name": self.name, "menu": trigger.program.legend.menu} | trigger.menu.document()
+        return {"name": self.name, "menu": trigger.program.menu_hash} | trigger.menu.document()
 
 
 class Engine:
     def __init__(self, settings: Settings, database: Database) -> None:
         self.settings, self.database = settings, database
         self.writer = Writer(database.connection)
-        self.journal, self.models = Journal(database, self.writer), Registry(database, self.writer)
+        self.journal, self.models = Journal(self.writer), Registry(database, self.writer)
         self.keys, self.archive = Keys(database, self.writer), Archive(database, self.writer, settings)
         self.upkeep = Upkeep(self.archive, self.keys, settings, self._streams)
         self.room, self.gate = Room(settings), Gate(settings.max_queue_seconds)
@@ -84,7 +86,8 @@ class Engine:
                 query = "SELECT menu FROM menus WHERE trigger = ? ORDER BY id DESC LIMIT 1"
                 if text := connection.execute(query, (number,)).fetchone()[0]:
                     station.trigger = await self.build(load_menu(json.loads(text)), from_history=True)
-                    ledger.counts.add(station.trigger.program.scheme)
+                    ledger.totals = ledger.totals.under(station.trigger.program.scheme)
+                    station.trigger.program.thresholds(ledger.keeper.state)  # Restores the states before any request.
         for stream in self._streams():
             self.archive.sweep(stream)
         self.upkeep.start()
@@ -133,8 +136,12 @@ class Engine:
             number = station.ledger.number
             created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?, NULL)", (number, name, now)
             await self.writer.write(created, _menu_row(number, trigger))
-            self.stations[name], station.trigger = station, trigger
-            station.ledger.counts.add(trigger.program.scheme)
+            async with station.turn:
+                previous = station.trigger.program.state_keys if station.trigger else set()
+                station.ledger.keeper.prune(previous | trigger.program.state_keys)
+                station.ledger.totals = station.ledger.totals.under(trigger.program.scheme)
+                station.trigger = trigger
+            self.stations[name] = station
             return station
 
     def model_version(self, reference: str) -> Version:
@@ -206,9 +213,9 @@ class Engine:
         Events that retention has removed are passed over, or with `strict` are an error.
         """
         ledger = self.station(name).ledger
-        if path is not None and path not in (paths := ledger.counts.report()["paths"]):
+        if path is not None and path not in (paths := ledger.totals.report()["paths"]):
             raise NotFound(f'trigger "{name}" has {no_such("path", path, paths)}')
-        after = max(after, ledger.state.replayed) if stream == ERRORS else after
+        after = max(after, ledger.keeper.state.replayed) if stream == ERRORS else after
         base, deadline = stream_base(ledger.number, stream), time.monotonic() + wait
         while True:
             growth = ledger.growth()
@@ -222,5 +229,5 @@ class Engine:
 
 
 def _menu_row(number: int, trigger: Trigger | None) -> Statement:
-    menu = (trigger.program.legend.menu, json.dumps(trigger.menu.document())) if trigger else (None, None)
+    menu = (trigger.program.menu_hash, json.dumps(trigger.menu.document())) if trigger else (None, None)
     return "INSERT INTO menus (trigger, time, hash, menu) VALUES (?, ?, ?, ?)", (number, time.time(), *menu)

@@ -12,16 +12,17 @@ from ..events.arrow.batch import Batch
 from ..events.errors import Invalid
 from ..events.formats.sources import one_event
 from ..filters.accounting.counts import Counts
-from ..filters.accounting.kept_columns import DEPTH, MENU, SEQ
-from ..filters.menu.schema import Menu, load_menu
-from ..filters.stages.state import Clock, State
+from ..filters.accounting.kept_columns import DEPTH, MENU
+from ..filters.menu.loading import load_menu
+from ..filters.menu.schema import Menu
+from ..filters.stages.clock import Clock
 from ..filters.studies.backtest import Weighted, kept_by, predict
 from ..filters.studies.explain import explain
-from ..filters.studies.replay import replay
+from ..filters.studies.replay import Replay
 from ..filters.trigger import Trigger
 from .engine import Engine, Station
-from .ingest.intake import Concluded, enter, run
-from .store.chunks import ERRORS, KEPT, chunks_of, stream_base
+from .ingest.intake import Call, Intake, Reply, on_thread
+from .store.chunks import ERRORS, KEPT, stream_base
 from .store.pages import read_page
 
 _PAGE = 50_000
@@ -35,7 +36,7 @@ async def backtest_stored(
     """Try a menu on a trigger's zero-bias sample, against its active menu."""
     station, candidate = engine.station(name), await engine.build(menu)
     active, end = station.active(), station.ledger.seqs[KEPT]
-    mean_rate = station.ledger.counts.report()["seen"] / (time.time() - station.ledger.created)
+    mean_rate = station.ledger.totals.report()["seen"] / (time.time() - station.ledger.created)
     if not (path := path or active.menu.zero_bias_path()):
         raise Invalid(
             "the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample"
@@ -70,48 +71,36 @@ async def explain_event(
     engine: Engine, station: Station, trigger: Trigger, events: Iterator[Batch], row: int
 ) -> dict[str, Any]:
     async with engine.gate.passage():
-        event = await run(lambda: one_event(events, row), True)
+        event = await on_thread(lambda: one_event(events, row))
     async with station.turn:
-        state = station.ledger.state
-        return await run(lambda: explain(trigger.program, event, state, Clock(time.time())), True)
+        state = station.ledger.keeper.state
+        return await on_thread(lambda: explain(trigger.program, event, state, Clock(time.time())))
 
 
 async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
     """Put the error stream, as it stands, to the active menu. Each page is committed together with its cursor."""
     station = engine.station(name)
-    trigger, ledger, counts = station.active(), station.ledger, Counts()
-    end, replayed, unknown = ledger.seqs[ERRORS], 0, 0
-    counts.add(trigger.program.scheme)
-
-    def judge(batches: list[Any], state: State) -> Concluded:
-        outcomes = []
-        for batch in batches:
-            outcome, state = replay(trigger, batch, state, Clock(time.time()))
-            outcomes.append(outcome)
-        state = state._replace(replayed=batches[-1][SEQ][-1].as_py())
-        return outcomes, chunks_of(outcomes, trigger.program.legend), state
-
-    while True:
-        async with station.turn:
-            before, epoch = ledger.state, ledger.epoch
-            if before.replayed >= end:
-                break
-            page, _ = await engine.page(name, ERRORS, before.replayed, min(_PAGE, end - before.replayed), None, 0)
+    trigger = station.active()
+    counts = Counts(trigger.program.scheme)
+    end = station.ledger.seqs[ERRORS]
+    replayed = undecided = 0
+    async with station.replaying:
+        while (after := station.ledger.keeper.state.replayed) < end:
+            page, _ = await engine.page(name, ERRORS, after, min(_PAGE, end - after), None, 0)
             if not page.num_rows:  # Retention has removed the rest.
                 break
-            entry = enter(ledger, trigger, await asyncio.to_thread(judge, page.to_batches(), before), epoch)
-            committed = engine.journal.add(entry, rows=())
-        if committed:
-            await committed
-        counts.add(entry.scheme, entry.counts)
-        replayed += page.num_rows
-        unknown += sum(chunk.rows for chunk in entry.chunks if chunk.stream == ERRORS)
-    report = counts.report()
-    paths = {path: own["kept"] for path, own in report["paths"].items()}
+            run = Replay(trigger.runner, page)
+            intake = Intake(Call(engine, station, trigger), lambda result: Reply(result, rows=()), run)
+            result, committed = await intake.finish(run.batches(), False, 0)
+            if committed:
+                await committed
+            counts += result.total
+            replayed += page.num_rows
+            undecided += sum(len(outcome.error_rows) for outcome in result.outcomes)
     return {
         "replayed": replayed,
-        "kept": report["kept"],
-        "errors": unknown,
-        "paths": paths,
-        "menu": trigger.program.legend.menu,
+        "kept": counts.kept,
+        "errors": undecided,
+        "paths": dict(zip(counts.scheme.paths, counts.by_path("kept").tolist(), strict=True)),
+        "menu": counts.scheme.menu_hash,
     }

@@ -13,6 +13,7 @@ from ..events.formats.json.shape import as_objects
 from ..events.formats.output import encode
 from ..events.formats.registry import Format, decode
 from ..events.limits import Allowance
+from ..filters.runner import Run
 from ..filters.trigger import Trigger
 from ..models.basis import KNOTS, Basis, Steps
 from ..models.features import Features
@@ -57,7 +58,7 @@ def _call_every_kernel() -> None:
     menu = {"models": {name: name for name in models}, "paths": paths}
     for form in (Format.ARROW_STREAM, Format.ARROW_FILE):
         body = np.frombuffer(encode(flat, form), np.uint8).copy()
-        Trigger(menu, models).evaluate(list(decode(body, form, Hints(), Allowance(1 << 20, 4))))
+        Run(Trigger(menu, models).runner).evaluate(decode(body, form, Hints(), Allowance(1 << 20, 4)))
     Batch.of(flat.to_batches()[0]).take(np.arange(2))
     _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
     models["line"].score(flat)

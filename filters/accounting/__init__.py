@@ -1,1 +1,1 @@
-"""Counts, weights, and the sample for drift."""
+"""Counts, weights, and the columns that kept events get."""

@@ -1,26 +1,26 @@
-"""Counting events.
+"""The counts of some events under one menu.
 
-One batch's counts are a vector: the totals, a few numbers for each path, one for each pair of paths, and the cut flow.
+They are one vector, which kernels fill: the totals, a few numbers for each path, one for each pair of paths, and the
+cut flow. Python reads them by name.
 """
 
-import json
-from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-import pydantic_core
 
 from ...events.kernels.jit import Array
 
-SEEN, KEPT, ERRORS, SEEN_BYTES, KEPT_BYTES, RECEIVE_NS, EVALUATE_NS, ADMIT_NS, COMMIT_NS = range(9)
-PASSED, PATH_KEPT, PURE, UNDECIDED, SUPPRESSED, EVICTED, WOULD_KEEP, WOULD_ADD, PARTS = range(9)
+#: The last four are nanoseconds spent.
 TOTAL_NAMES = "seen", "kept", "errors", "seen_bytes", "kept_bytes", "receive", "evaluate", "admit", "commit"
-#: Only cooldowns and shadow paths have the last four, so those are reported once they are not zero.
-PATH_NAMES = "passed", "kept", "pure", "unknown", "suppressed", "evicted", "would_keep", "would_add"
-TOTALS, PER_PATH = len(TOTAL_NAMES), len(PATH_NAMES) + 1
-#: An event that several paths keep is split among them in so many PARTS, which any number up to 16 divides.
+PATH_NAMES = "passed", "kept", "pure", "unknown", "suppressed", "evicted", "would_keep", "would_add", "parts"
+TOTALS = len(TOTAL_NAMES)
+PER_PATH = len(PATH_NAMES)
+# Their places, for kernels.
+SEEN, KEPT, ERRORS = range(3)
+PASSED, PATH_KEPT, PURE, UNDECIDED, SUPPRESSED, EVICTED, WOULD_KEEP, WOULD_ADD, PARTS = range(PER_PATH)
+
+#: An event that several paths keep is split among them in so many parts, which any number up to 16 divides.
 WHOLE = 720_720
 #: Overlaps are counted among this many paths, the first of the menu, as pairs grow with the square.
 PAIRED = 128
@@ -33,7 +33,7 @@ Key = tuple[str, ...]
 class Scheme:
     """What the numbers of a menu's count vectors mean."""
 
-    menu: str
+    menu_hash: str
     paths: tuple[str, ...]
     #: The length of the cut flow: for each path, the events that each of its conditions but the last leaves open.
     flow: int = 0
@@ -41,7 +41,7 @@ class Scheme:
     @cached_property
     def keys(self) -> list[Key]:
         """Of all but the cut flow."""
-        own = [(name, path) for path in self.paths for name in (*PATH_NAMES, "parts")]
+        own = [(name, path) for path in self.paths for name in PATH_NAMES]
         paired = self.paths[:PAIRED]
         pairs = [("both", *sorted((path, other))) for i, path in enumerate(paired) for other in paired[:i]]
         return [*((name,) for name in TOTAL_NAMES), *own, *pairs]
@@ -51,102 +51,51 @@ class Scheme:
         paired = min(len(self.paths), PAIRED)
         return TOTALS + PER_PATH * len(self.paths) + paired * (paired - 1) // 2 + self.flow
 
-    def named(self, vector: Array) -> dict[Key, int]:
-        (places,) = vector[: len(self.keys)].nonzero()
-        return {self.keys[place]: count for place, count in zip(places.tolist(), vector[places].tolist(), strict=True)}
 
+class _Total:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._place = TOTAL_NAMES.index(name.removesuffix("_ns"))
 
-_NO_MENU = Scheme("", ())
-_stored_scheme = lru_cache(maxsize=64)(Scheme)
+    def __get__(self, counts: "Counts", owner: type) -> int:
+        return counts.vector.item(self._place)
+
+    def __set__(self, counts: "Counts", value: int) -> None:
+        counts.vector[self._place] = value
 
 
 class Counts:
-    """A sum of count vectors: those of the present menu as they are, and all earlier ones by name.
+    __slots__ = ("scheme", "vector")
 
-    Its parts are replaced and never changed, so a copy is cheap, and any thread may read one.
-    """
+    seen = _Total()
+    kept = _Total()
+    errors = _Total()
+    seen_bytes = _Total()
+    kept_bytes = _Total()
+    receive_ns = _Total()
+    evaluate_ns = _Total()
+    admit_ns = _Total()
+    commit_ns = _Total()
 
-    def __init__(self) -> None:
-        self.scheme, self.vector = _NO_MENU, np.zeros(TOTALS, np.int64)
-        #: How often the menu has changed.
-        self.changes = 0
-        self._remember({})
+    def __init__(self, scheme: Scheme, vector: Array | None = None) -> None:
+        self.scheme = scheme
+        self.vector = np.zeros(scheme.size, np.int64) if vector is None else vector
 
-    def add(self, scheme: Scheme, vector: Array | None = None) -> None:
-        """Add a vector; without one, make this menu the present one."""
-        if vector is None:
-            past = self._past
-            if scheme.menu != self.scheme.menu:
-                past, self.vector, self.changes = self.named(), np.zeros(scheme.size, np.int64), self.changes + 1
-            self.scheme = scheme
-            self._remember(past)
-        elif scheme.menu == self.scheme.menu:
-            self.vector = self.vector + vector
-        else:  # A request that began before the menu changed.
-            self._remember(_sum(self._past, scheme.named(vector)))
+    def by_path(self, name: str) -> Array:
+        """One of `PATH_NAMES` for each path. It can be written to."""
+        return self.vector[TOTALS + PATH_NAMES.index(name) : TOTALS + PER_PATH * len(self.scheme.paths) : PER_PATH]
 
-    def spend(self, stage: int, nanoseconds: int) -> None:
-        self.vector = self.vector.copy()
-        self.vector[stage] += nanoseconds
+    @property
+    def cut_flow(self) -> Array:
+        return self.vector[len(self.vector) - self.scheme.flow :]
 
-    def copy(self) -> "Counts":
-        counts = Counts.__new__(Counts)
-        counts.__dict__.update(self.__dict__)
-        return counts
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.scheme, self.vector + other.vector)
 
-    def since(self, earlier: "Counts") -> "Counts":
-        """The difference, to be read and not added to."""
-        counts, same = self.copy(), earlier.changes == self.changes
-        counts._past = _sum(self._past, earlier._past if same else earlier.named(), -1)
-        counts.vector = self.vector - earlier.vector if same else self.vector
-        return counts
+    def __sub__(self, other: "Counts") -> "Counts":
+        return Counts(self.scheme, self.vector - other.vector)
 
-    def named(self) -> Counter[Key]:
-        """Every count, whichever menu made it. Each path that there has been has one of `kept`."""
-        present = dict.fromkeys((("kept", path) for path in self.scheme.paths), 0) | self.scheme.named(self.vector)
-        return _sum(self._past, present)
-
-    def report(self) -> dict[str, Any]:
-        named = self.named()
-        paths = dict.fromkeys([*self.scheme.paths, *(key[1] for key in named if len(key) == 2)])
-        seen, kept, errors = (named[name,] for name in TOTAL_NAMES[:SEEN_BYTES])
-        return {
-            "seen": seen,
-            "kept": kept,
-            "errors": errors,
-            "reduction": seen / kept if kept else None,
-            "paths": {
-                path: {
-                    name: named[name, path] for i, name in enumerate(PATH_NAMES) if i < SUPPRESSED or named[name, path]
-                }
-                for path in paths
-            },
-        }
-
-    def _remember(self, past: dict[Key, int]) -> None:
-        """Set the past, and the part of `dump` that changes only with it: every commit dumps the counts."""
-        self._past, scheme = past, self.scheme
-        rows = [[*key, count] for key, count in past.items()]
-        self._head = json.dumps([self.changes, scheme.menu, scheme.paths, scheme.flow, rows])[:-1]
-
-    def dump(self) -> str:
-        (places,) = self.vector.nonzero()
-        return f"{self._head},{pydantic_core.to_json([places.tolist(), self.vector[places].tolist()]).decode()}]"
-
-    @classmethod
-    def load(cls, text: str) -> "Counts":
-        counts = cls()
-        counts.changes, menu, paths, flow, past, (places, numbers) = json.loads(text)
-        counts.scheme = _stored_scheme(menu, tuple(paths), flow)
-        counts._past = {tuple(key): count for *key, count in past}
-        counts.vector = np.zeros(counts.scheme.size, np.int64)
-        counts.vector[places] = numbers
-        counts._head = text[: text.rindex(",[[")]
-        return counts
-
-
-def _sum(first: dict[Key, int], second: dict[Key, int], sign: int = 1) -> Counter[Key]:
-    total = Counter(first)
-    for key, count in second.items():
-        total[key] += sign * count
-    return total
+    def named(self) -> dict[Key, int]:
+        """Those that are not zero, but for the cut flow."""
+        keys = self.scheme.keys
+        (places,) = self.vector[: len(keys)].nonzero()
+        return {keys[place]: count for place, count in zip(places.tolist(), self.vector[places].tolist(), strict=True)}

@@ -1,1 +1,1 @@
-"""A menu: as it is written, checked, and compiled."""
+"""The menu as a user writes it."""

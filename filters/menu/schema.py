@@ -1,17 +1,10 @@
-"""The menu as a user writes it."""
+"""The keys of a menu, and what each may hold."""
 
-import contextlib
-import difflib
-import json
 import math
-import os
 import re
-from collections.abc import Mapping
-from pathlib import Path as FilePath
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -19,16 +12,10 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
-    ValidationError,
     model_validator,
 )
 
-from ...events.errors import Invalid, TooLarge, Unreadable, from_validation, listing
 from ...events.expressions.times import seconds_in
-
-MAX_BYTES = 1 << 20
-#: Text with one of these endings is the name of a menu's file.
-SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def _identifier(name: str) -> str:
@@ -122,7 +109,7 @@ class Menu(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
 
-    id: Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)] = Field(
+    id: Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x or [])] = Field(
         [], description="The columns that identify an event. Prescales then choose by them."
     )
     time: Expression | None = Field(None, description="When each event happened, for budgets and cooldowns.")
@@ -136,7 +123,7 @@ class Menu(BaseModel):
     )
     define: dict[Identifier, Expression] = Field({}, max_length=1024, description="Named expressions.")
     store: list[Identifier] = Field([], description="Definitions to store with each kept event, as sieve_<name>.")
-    paths: dict[PathName, Annotated[Path, BeforeValidator(lambda x: {} if x in (None, "") else x)]] = Field(
+    paths: dict[PathName, Annotated[Path, BeforeValidator(lambda x: {} if x is None else x)]] = Field(
         min_length=1, max_length=1024
     )
 
@@ -152,64 +139,3 @@ class Menu(BaseModel):
     def document(self) -> dict[str, Any]:
         """The menu as plain data, without the settings that are at their defaults."""
         return self.model_dump(exclude_defaults=True)
-
-
-#: A menu as a mapping, as YAML or JSON text, or as the path of a file.
-MenuSource = Menu | Mapping[str, Any] | str | bytes | os.PathLike[str]
-
-
-def load_menu(source: MenuSource) -> Menu:
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and source.endswith(SUFFIXES)):
-        source = FilePath(source).read_bytes()
-    data = _parse(source) if isinstance(source, str | bytes) else source
-    if not isinstance(data, Menu | Mapping):
-        hint = "; curl sends a file's contents only after an @" * (isinstance(data, str) and data.endswith(SUFFIXES))
-        raise Invalid("a menu is a mapping with `paths`, such as: paths: {high: {when: energy > 100}}" + hint)
-    if isinstance(data, Mapping) and "name" in data and "menu" in data:  # As the service gives an active menu.
-        data = {key: value for key, value in data.items() if key not in ("name", "menu")}
-    try:
-        return Menu.model_validate(data)
-    except ValidationError as error:
-        raise Invalid(f"{from_validation('menu', error)}{_suggestion(error)}") from None
-
-
-def _suggestion(error: ValidationError) -> str:
-    """The key that is nearest to the first unknown one, or else all that may stand there."""
-    for fault in error.errors():
-        if fault["type"] == "extra_forbidden":
-            place = fault["loc"]
-            level = Menu if len(place) == 1 else OncePer if len(place) > 3 else Path
-            keys = [field.alias or name for name, field in level.model_fields.items()]
-            near = difflib.get_close_matches(str(place[-1]).lower(), keys, n=1)
-            return f'; did you mean "{near[0]}"?' if near else f"; the keys there are {listing(keys)}"
-    return ""
-
-
-def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
-    mapping = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise Invalid(f'menu: "{key}" is given twice in one place; the second would hide the first')
-        mapping[key] = value
-    return mapping
-
-
-class _Loader(yaml.BaseLoader):
-    """Reads every scalar as a string, so that a path named `no` or a column named `007` keeps its name."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _without_repeats(self.construct_pairs(node, deep))
-
-
-def _parse(text: str | bytes) -> Any:
-    if len(text) > MAX_BYTES:
-        raise TooLarge(f"the menu is larger than {MAX_BYTES:,} bytes; is it a file of events?")
-    try:
-        with contextlib.suppress(json.JSONDecodeError):  # JSON may be indented with tabs, and YAML may not.
-            return json.loads(text, object_pairs_hook=_without_repeats)
-        return yaml.load(text, _Loader)
-    except Invalid:
-        raise
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        hint = "; curl -d drops line breaks, so use --data-binary" * (isinstance(text, bytes) and b"\n" not in text)
-        raise Unreadable(f"the menu is neither YAML nor JSON: {' '.join(str(error).split()):.300}{hint}") from None

@@ -1,125 +1,116 @@
-"""Steering a threshold so that a path keeps its budget, whatever the stream does.
+"""Keeping the events of the highest rank, at a rate."""
 
-A budget holds a fading sample of the highest ranks seen, and an allowance that fades at the same pace. The threshold
-is where the sample's mass equals the allowance. Events exactly on it share what is left, each with the same chance.
-A cap on a rate is the same thing with every rank equal. Chances depend on ranks and times, and never on a draw.
-"""
-
-import itertools
 import math
-from typing import NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
-from ...events.kernels.jit import Array
-from ..menu.schema import Rate
+from ...events.kernels.bitmaps import bits_between, without_lowest
+from ...events.kernels.jit import Array, inline, kernel
+from ...events.kernels.simd import LANES, below, load, lowest_bit, splat
+from ..menu.schema import Path, Rate
+from .clock import Peers
+from .draws import wins
+from .stage import Forecast, Input, Selection
+from .steered import Steered
+from .steering import Steering, chances_at, cut, tally
 
-#: The sample covers this many allowances, so that it still has ranks to offer when the stream thins.
-_DEPTH = 4
-_MOST_ENTRIES = 256
-#: A batch is taken in steps of a quarter of the memory, but of no fewer events than this.
-_LEAST_STEP = 256
+_UNIT_MASSES = np.empty(0)
 
 
-class Budget(NamedTuple):
-    #: Descending, and distinct.
-    ranks: Array
-    masses: Array
-    allowance: float
-    #: The time of the last event; for a share of events, their count.
-    latest: float
-    #: How many events it may still keep on trust, having seen little.
-    grace: float
-    threshold: float = -math.inf
+class Budget(Steered):
+    name = "rank"
+
+    def __init__(self, name: str, path: Path, meaning: str) -> None:
+        super().__init__(f"{name}/{path.keep}/{meaning}", Rate.of(str(path.keep)))
+        self._path = path
 
     @classmethod
-    def new(cls, rate: Rate, start: float, peers: "Peers | None" = None) -> "Budget":
-        grace = 0 if rate.is_share else max(rate.events, 1) / (peers.streams if peers else 1)
-        return cls(np.empty(0), np.empty(0), 1.0, start, grace)
+    def of(cls, name: str, path: Path, meaning: str) -> Self | None:
+        return cls(name, path, meaning) if path.keep else None
+
+    @classmethod
+    def inputs(cls, path: Path) -> dict[str, Input]:
+        return {} if path.rank is None else {"rank": Input(path.rank, "number")}
+
+    def describe(self) -> str:
+        return f"keep {self._path.keep} by {self._path.rank}"
+
+    def step(
+        self, selection: Selection, start: int, stop: int, state: Steering, now: float, peers: Peers | None
+    ) -> Steering:
+        ranks, chances = selection.inputs["rank"], selection.chances
+        lowest, most = state.reach(self.rate, now)
+        # Until they are set, the chances of these rows lend their room.
+        top = chances[start : start + _negated_ranks(selection.open, ranks, start, stop, lowest, chances[start:])]
+        if len(top) > most:
+            top = top[top <= np.partition(top, most - 1)[most - 1]]
+        top.sort()
+        state = state.step(self.rate, now, -top, _UNIT_MASSES, peers)
+        keys, position, salt = selection.draws
+        bitmaps = selection.open, selection.won
+        _select(*bitmaps, ranks, start, stop, state.threshold, state.tie, keys, position, salt ^ 1, chances)
+        return state
+
+    def predict(self, forecast: Forecast) -> dict[str, Any]:
+        passed = forecast.chances > 0
+        ranks, weights = forecast.inputs["rank"][passed], forecast.weights[passed]
+        per_unit = self.rate.per_unit
+        allowance = per_unit * weights.sum() if self.rate.is_share else forecast.allowance(per_unit)
+        threshold, tie = cut(*tally(ranks, weights), float(allowance))
+        forecast.chances[passed] = chances_at(ranks, threshold, tie)
+        return {"threshold": threshold if math.isfinite(threshold) else None}
+
+    def explain(self, state: Steering | None) -> dict[str, Any]:
+        return {"threshold": state.threshold if state and math.isfinite(state.threshold) else None}
 
 
-class Peers(NamedTuple):
-    """The other streams that spend from a budget, as the partitions of a cluster do."""
-
-    #: Their samples, with masses as shares of the allowance.
-    ranks: Array
-    shares: Array
-    #: How many have not told, and are taken to be like this stream; and how many there are with it.
-    unknown: int
-    streams: int
+@inline
+def _not_below(ranks: Array, word: int, bound: float) -> int:
+    """A word of a bitmap. `ranks` is padded to whole words."""
+    lower = 0
+    for place in range(0, 64, LANES):
+        lower |= below(load(ranks, 64 * word + place), splat(bound)) << place
+    return ~lower
 
 
-def memory_of(rate: Rate) -> float:
-    """The time, or for a share the events, in which a sample fades by e."""
-    return 200 / rate.per_unit if rate.is_share else max(1.0, 50 / rate.per_unit)
+@kernel
+def _negated_ranks(open_: Array, ranks: Array, start: int, stop: int, lowest: float, out: Array) -> int:
+    """List those of the open events among some rows, down to the `lowest`. Returns how many."""
+    listed = 0
+    for word in range(start >> 6, (stop + 63) >> 6):
+        left = open_[word] & bits_between(word, start, stop) & _not_below(ranks, word, lowest)
+        while left:
+            out[listed] = -ranks[64 * word + lowest_bit(left)]
+            listed += 1
+            left = without_lowest(left)
+    return listed
 
 
-def cut(ranks: Array, masses: Array, allowance: float) -> tuple[float, float]:
-    """For descending distinct ranks: the one at which their mass reaches the allowance, and the share of it kept."""
-    totals = masses.cumsum()
-    if (at := int(totals.searchsorted(allowance, "right"))) == len(ranks):
-        return -math.inf, 1.0
-    return float(ranks[at]), float(1 - (totals[at] - allowance) / masses[at])
-
-
-def chances_at(ranks: Array, threshold: float, tie: float) -> Array:
-    return np.where(ranks == threshold, tie, ranks > threshold)
-
-
-def tally(ranks: Array, masses: Array) -> tuple[Array, Array]:
-    """The distinct ranks, descending, each with its mass."""
-    distinct, where = np.unique(-ranks, return_inverse=True)
-    return -distinct, np.bincount(where, masses)
-
-
-def steer(
-    budget: Budget, rate: Rate, times: Array, ranks: Array, masses: Array | None, peers: Peers | None = None
-) -> tuple[Array, Budget]:
-    """Each event's chance of being kept, and the budget afterwards. Without `masses`, each event counts as one."""
-    memory = memory_of(rate)
-    if rate.is_share:
-        times = budget.latest + np.arange(1.0, len(ranks) + 1)
-    elif times.max() < budget.latest - memory:  # Time has gone back, or one event's was far ahead.
-        budget = budget._replace(latest=float(times.min()))
-    times, chances = np.maximum.accumulate(np.maximum(times, budget.latest)), np.empty(len(ranks))
-    # Among peers a batch is one step, with the wait before it: streams may take turns, each dense while it lasts.
-    least = len(ranks) if peers else max(_LEAST_STEP, len(ranks) >> 8)
-    marks = np.arange(least, len(ranks), least)
-    steps = marks[np.diff(times[marks] // (memory / 4), prepend=times[0] // (memory / 4)) > 0]
-    for part in itertools.starmap(slice, itertools.pairwise([0, *steps.tolist(), len(ranks)])):
-        own = None if masses is None else masses[part]
-        chances[part], budget = _step(budget, rate.per_unit, memory, float(times[part][-1]), ranks[part], own, peers)
-    return chances, budget
-
-
-def _step(
-    budget: Budget, rate: float, memory: float, now: float, ranks: Array, masses: Array | None, peers: Peers | None
-) -> tuple[Array, Budget]:
-    fading = math.exp((budget.latest - now) / memory)
-    allowance = budget.allowance * fading + rate * (now - budget.latest)
-    top, depth = ranks, int(min(_DEPTH * allowance + budget.grace, len(ranks))) + 1
-    if masses is None:
-        top = ranks[ranks >= np.partition(ranks, -depth)[-depth]] if depth < len(ranks) else ranks
-        masses = np.ones(len(top))
-    sample, weights = tally(np.append(budget.ranks, top), np.append(budget.masses * fading, masses))
-    if peers:
-        everyone = np.append(weights * (1 + peers.unknown), peers.shares * allowance)
-        threshold, tie = cut(*tally(np.append(sample, peers.ranks), everyone), allowance)
-    else:
-        threshold, tie = cut(sample, weights, allowance)
-    grace = budget.grace
-    if grace > 0:
-        expected = float(chances_at(top, threshold, tie) @ masses)
-        if expected < grace:
-            threshold, tie = cut(*tally(top, masses), grace)
-        grace = max(grace - max(expected, float(masses.sum())), 0)
-
-    totals = weights.cumsum()
-    size = int(totals.searchsorted(_DEPTH * allowance)) + 1
-    sample, weights, totals = sample[:size], weights[:size], totals[:size]
-    if len(sample) > _MOST_ENTRIES:  # Thin it to evenly spaced quantiles, which keeps the mass of a tied rank.
-        count = _MOST_ENTRIES // 2
-        chosen = totals.searchsorted((np.arange(count) + 0.5) * totals[-1] / count)
-        sample, weights = tally(sample[chosen], np.full(count, totals[-1] / count))
-    share = min(1.0, rate * memory / allowance) if allowance else 1.0  # A pause must not fund a long burst after it.
-    return chances_at(ranks, threshold, tie), Budget(sample, weights * share, allowance * share, now, grace, threshold)
+@kernel
+def _select(
+    open_: Array,
+    won: Array,
+    ranks: Array,
+    start: int,
+    stop: int,
+    threshold: float,
+    tie: float,
+    keys: Array,
+    position: int,
+    salt: int,
+    chances: Array,
+) -> None:
+    for word in range(start >> 6, (stop + 63) >> 6):
+        within = bits_between(word, start, stop)
+        left = open_[word] & within & _not_below(ranks, word, threshold)
+        eligible = lucky = 0
+        while left:
+            place = lowest_bit(left)
+            left = without_lowest(left)
+            row = 64 * word + place
+            chances[row] = tie if ranks[row] == threshold else 1.0
+            eligible |= int(chances[row] > 0) << place
+            lucky |= int(wins(keys, position, salt, row, chances[row])) << place
+        open_[word] &= eligible | ~within
+        won[word] &= lucky | ~within

@@ -2,75 +2,70 @@
 
 import ast
 import json
-import math
 from typing import Any
 
 import numpy as np
 
 from ...events.arrow.batch import Batch
-from ...events.expressions.access import Record
-from ...events.expressions.nodes import Literal
-from ...events.expressions.results import as_arrow
-from ...events.expressions.syntax import conjuncts
-from ...events.expressions.values import TRUE, UNKNOWN, Frame
 from ...events.formats.json.writer import dump_json, json_values
-from ..accounting.counts import PER_PATH, SUPPRESSED, TOTALS
-from ..accounting.kept_columns import PATHS
-from ..admit import Decisions, admit
-from ..menu.plan import Plan
-from ..menu.program import STAGED, Program
-from ..stages.state import Clock, State
+from ..accounting.weights import OPEN, STRICT, UNKNOWN
+from ..admit import selection_of, times_of
+from ..evaluation.candidates import Candidates
+from ..evaluation.plan import Plan
+from ..evaluation.program import Program
+from ..stages.clock import Clock
+from ..stages.state import State
 
 
 def explain(program: Program, event: Batch, state: State, clock: Clock) -> dict[str, Any]:
     """What would become of an event if it came now. It changes nothing."""
     plan = Plan(program, event.layout, shortcuts=False)
     candidates = plan.evaluate(event)
-    decisions, after = admit(candidates, state, clock)
-    paths: dict[str, dict[str, Any]] = {}
+    if not program.menu.id:
+        candidates.position = state.position
+    paths = {}
     for number, (name, trees) in enumerate(program.trees.items()):
-        rule, stop = program.rules[number], _stage(decisions, number)
-        conditions = [_condition(plan, candidates.frame, part) for part in conjuncts(trees["when"])]
-        paths[name] = {"kept": stop is None, "stopped_at": stop, "conditions": conditions}
-        if stop == "unknown" and plan.conditions[number].unknown(candidates.frame, None)[0]:
-            paths[name]["cause"] = plan.conditions[number].causes(candidates.frame, np.zeros(1, np.int64))[0]
-        if "rank" in trees:
-            threshold = budget.threshold if (budget := after.budgets.get(rule.budget_key)) else -math.inf
-            paths[name]["rank"] = _value(plan, candidates.frame, trees["rank"])
-            paths[name]["threshold"] = threshold if math.isfinite(threshold) else None
-    models = {alias: model.explain(event) for alias, model in program.models.items()}
-    return {"kept": bool(len(decisions.kept)), "error": bool(len(decisions.errors)), "paths": paths, "models": models}
+        stop, facts = _stop(plan, number, candidates, state, clock)
+        conditions = [_condition(plan, event, part) for part in program.cuts[name]]
+        inputs = {role: _value(plan, event, tree) for role, tree in trees.items() if role != "when"}
+        paths[name] = {"kept": stop is None, "stopped_at": stop, "conditions": conditions} | inputs | facts
+    return {
+        "kept": any(path["kept"] for path in paths.values()),
+        "error": bool(candidates.bits[UNKNOWN, :, 0] @ program.rule_table[:, STRICT]),
+        "paths": paths,
+        "models": {alias: model.explain(event) for alias, model in program.models.items()},
+    }
 
 
-def _stage(decisions: Decisions, number: int) -> str | None:
-    """Where a path stopped the event; None if it kept it."""
-    program, truth = decisions.candidates.plan.program, decisions.candidates.truth[number, 0]
-    rule, staged = program.rules[number], int(program.table[number, STAGED])
-    if truth != TRUE:
-        return "unknown" if truth == UNKNOWN else "when"
-    if len(decisions.kept) and decisions.verdicts[0, PATHS + number]:
-        return None
-    if not staged:
-        return "prescale"
-    if (factor := decisions.factors[staged - 1, 0]) == 0:
-        return "once_per" if decisions.counts[TOTALS + PER_PATH * number + SUPPRESSED] else "rank"
-    drawing = {"rank": rule.keep, "prescale": rule.path.prescale > 1, "max_rate": rule.cap}
-    return "shadow" if factor > 0 else " or ".join(stage for stage, present in drawing.items() if present)
+def _stop(
+    plan: Plan, number: int, candidates: Candidates, state: State, clock: Clock
+) -> tuple[str | None, dict[str, Any]]:
+    """Where a path stops the event, None if it keeps it; and what else there is to say."""
+    rule = plan.program.rules[number]
+    facts = rule.explain(state)
+    if candidates.bits[UNKNOWN, number, 0]:
+        return "unknown", {"cause": plan.causes(number, candidates.batch)[0]} | facts
+    if not candidates.bits[OPEN, number, 0]:
+        return "when", facts
+    selection = selection_of(plan.program, number, candidates, times_of(candidates, state, clock), clock, np.empty(64))
+    for stage in rule.stages:
+        facts |= stage.explain(stage.apply(selection, state.of(stage)))
+        if not selection.won[0]:
+            return stage.name, facts
+    return "shadow" if rule.path.shadow else None, facts
 
 
-def _value(plan: Plan, frame: Frame, tree: ast.expr) -> Any:
-    node = plan.bind(tree)
-    if isinstance(node, Record):
-        return None
-    return json.loads(dump_json(json_values(as_arrow(node, frame, None))))[0]
+def _value(plan: Plan, event: Batch, tree: ast.expr) -> Any:
+    values = plan.compute(tree, event)
+    return None if values is None else json.loads(dump_json(json_values(values)))[0]
 
 
-def _condition(plan: Plan, frame: Frame, tree: ast.expr) -> dict[str, Any]:
+def _condition(plan: Plan, event: Batch, tree: ast.expr) -> dict[str, Any]:
     """A condition's value, with those of the parts directly in it."""
-    entry = {"condition": ast.unparse(tree), "value": _value(plan, frame, tree)}
+    entry = {"condition": ast.unparse(tree), "value": _value(plan, event, tree)}
     if isinstance(tree, ast.BoolOp | ast.UnaryOp):
         parts = tree.values if isinstance(tree, ast.BoolOp) else [tree.operand]
-        return entry | {"parts": [_condition(plan, frame, part) for part in parts]}
+        return entry | {"parts": [_condition(plan, event, part) for part in parts]}
     sides = [tree.left, *tree.comparators] if isinstance(tree, ast.Compare) else getattr(tree, "args", [])
-    shown = [side for side in sides if not isinstance(side, ast.List) and not isinstance(plan.bind(side), Literal)]
-    return entry | {"inputs": {ast.unparse(side): _value(plan, frame, side) for side in shown}}
+    shown = [side for side in sides if not isinstance(side, ast.List) and not plan.is_constant(side)]
+    return entry | {"inputs": {ast.unparse(side): _value(plan, event, side) for side in shown}}

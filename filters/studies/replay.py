@@ -1,45 +1,67 @@
-"""Judging error events again, without counting or keeping anything twice."""
+"""Judging error events again, without counting anything twice."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...events.arrow.batch import Batch
-from ...events.expressions.values import FALSE
-from ..accounting.counts import ERRORS, KEPT, PARTS, PER_PATH, PURE, SEEN, TOTALS, UNDECIDED, WHOLE
-from ..accounting.kept_columns import FACTOR, PATHS, REPLAY
-from ..admit import admit
+from ...events.kernels.bitmaps import count, remove
+from ..accounting.kept_columns import REPEAT, REPLAY, SEQ
+from ..accounting.weights import OPEN, UNKNOWN
+from ..evaluation.candidates import Candidates
+from ..evaluation.plan import Plan
 from ..outcome import Outcome, Past, collect
-from ..stages.state import Clock, State
-from ..trigger import Trigger
+from ..runner import Run, Runner
 
 
-def replay(trigger: Trigger, errors: pa.RecordBatch, state: State, clock: Clock) -> tuple[Outcome, State]:
-    """Put some error events to the paths that have not decided them. Those still unknown are errors again."""
-    record = errors[REPLAY]
-    decided, kept, covered = (record.field(name) for name in Past._fields)
-    past = Past(decided.to_pylist(), np.array(kept), np.array(covered))
-    events = errors.drop_columns([REPLAY])
-    for name in sorted(trigger.program.text_hints.needed.difference(events.schema.names)):
-        events = events.append_column(name, pa.nulls(len(events)))  # Refusing them would hold up all behind.
-    batch = Batch.of(events)
-    candidates = trigger.plan(batch.layout).evaluate(batch)
-    names, owners = decided.flatten(), np.asarray(pc.list_parent_indices(decided))
-    for truth, path in zip(candidates.truth, trigger.program.paths, strict=True):
-        truth[owners[np.asarray(pc.equal(names, path))]] = FALSE
-    decisions, state = admit(candidates, state, clock)
+class Replay(Run):
+    """Puts a page of the error stream to the paths that have not decided its events, and moves the cursor past it.
 
-    counts, rows, verdicts = decisions.counts, decisions.kept, decisions.verdicts
-    own = counts[TOTALS:][: PER_PATH * len(candidates.truth)].reshape(-1, PER_PATH)
-    counts[[SEEN, ERRORS]] = own[:, UNDECIDED] = counts[len(counts) - len(candidates.flow) :] = 0
-    if len(rows):
-        # Where another path had its chance, sieve_weight has already accounted for the event, kept or not.
-        verdicts[past.covered[rows], FACTOR] = 0
-        again = past.kept[rows]
-        keepers = verdicts[again, PATHS : PATHS + len(candidates.truth)] != 0
-        alone = keepers.sum(1) == 1
-        own[:, PURE] -= keepers[alone].sum(0)
-        own[:, PARTS] -= WHOLE // keepers[~alone].sum(1) @ keepers[~alone]
-        counts[KEPT] -= again.sum()
-        decisions = decisions._replace(kept=rows[~again], verdicts=verdicts[~again])
-    return collect(decisions, past), state
+    An event that is still unknown is an error again. One that was stored already is stored as a repeat.
+    """
+
+    def __init__(self, runner: Runner, page: pa.Table) -> None:
+        super().__init__(runner)
+        self.stateful = True
+        self._page = page
+
+    def batches(self) -> Iterator[Batch]:
+        """What to evaluate. In each batch, either all events have been stored or none."""
+        for events in self._page.to_batches():
+            for name in sorted(self.runner.program.text_hints.needed.difference(events.schema.names)):
+                events = events.append_column(name, pa.nulls(len(events)))  # Refusing them would hold up all behind.
+            stored = np.array(events[REPLAY].field("kept"))
+            for rows in (np.flatnonzero(~stored), np.flatnonzero(stored)):
+                if len(rows):
+                    yield Batch.of(events).take(rows)
+
+    def candidates(self, plan: Plan, batch: Batch) -> Candidates:
+        candidates = plan.evaluate(batch)
+        counts = candidates.counts
+        decided = batch.arrow[REPLAY].field("decided")
+        owners = np.array(pc.list_parent_indices(decided), np.int64)
+        for number, path in enumerate(plan.program.paths):
+            rows = owners[np.asarray(pc.equal(decided.flatten(), path))]
+            remove(candidates.bits[OPEN, number], rows)
+            remove(candidates.bits[UNKNOWN, number], rows)
+            counts.by_path("passed")[number] = count(candidates.bits[OPEN, number])
+        counts.by_path("unknown")[:] = counts.cut_flow[:] = counts.seen = 0
+        return candidates
+
+    def outcome(self, plan: Plan, candidates: Candidates) -> Outcome:
+        decided, kept, covered = map(candidates.batch.arrow[REPLAY].field, Past._fields)
+        past = Past(decided.to_pylist(), np.array(kept), np.array(covered))
+        outcome = collect(plan, candidates, past)
+        counts = outcome.counts
+        counts.errors = 0
+        if not (outcome.kept and past.kept[0]):
+            return outcome
+        counts.by_path("pure")[:] = counts.by_path("parts")[:] = counts.kept = 0
+        repeats = outcome.kept.arrow.append_column(REPEAT, pa.repeat(True, outcome.kept.rows))
+        return outcome._replace(kept=Batch.of(repeats))
+
+    def settle(self) -> None:
+        self.state = self.state._replace(replayed=self._page[SEQ][-1].as_py())
+        super().settle()

@@ -6,7 +6,8 @@ from typing import Any
 
 from ...events.errors import Invalid, no_such
 from ...filters.accounting.counts import Counts
-from ...filters.menu.schema import load_menu
+from ...filters.menu.loading import load_menu
+from ...filters.result import report
 from ...filters.trigger import Trigger
 from . import display
 from .sinks import sink
@@ -36,7 +37,7 @@ def filter_files(
     errors = errors or (out.with_suffix(f".errors{out.suffix}") if out else Path(f"{files[0].stem}.errors.jsonl"))
     if out and errors.resolve() == out.resolve():
         raise Invalid("--out and --errors name the same file")
-    counts = Counts()
+    counts = Counts(trigger.program.scheme)
     # An errors file from an earlier run is replaced even by an empty one, or it would pass for this run's.
     with (
         sink(out, files) as keep,
@@ -44,12 +45,11 @@ def filter_files(
         display.file_progress() as progress,
     ):
         for result in trigger.stream(files, progress, input_rate=rate):
-            result.add_to(counts)
+            counts += result.total
             for outcome in result.outcomes:
-                keep(outcome.kept_events(result.legend))
+                keep(outcome.kept_events())
                 set_aside(outcome.error_events())
-    report = counts.report()
-    display.status.print(display.summary(report) + (f", which are in {errors}" if report["errors"] else ""))
+    display.status.print(display.summary(report(counts)) + (f", which are in {errors}" if counts.errors else ""))
 
 
 def _model_file(reference: str, named: dict[str, str], folder: Path) -> Path:

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from ...filters.accounting.counts import Counts
-from ...filters.menu.schema import SUFFIXES
+from ...filters.menu.loading import SUFFIXES
+from ...filters.result import report
 from . import display
 from .arguments import Service, Text
 from .display import number
@@ -15,19 +16,19 @@ _ENOUGH = 100_000
 
 
 def check(menu: Path, sample: Path | None, models: list[str] | None, text: Text) -> None:
-    (trigger,), counts, cause = load_triggers([menu], models, text), Counts(), None
+    (trigger,) = load_triggers([menu], models, text)
+    counts = Counts(trigger.program.scheme)
+    cause = None
     for result in trigger.stream(sample, input_rate=1) if sample else ():
         cause = cause or next(iter(result.errors["sieve_error"][:1].to_pylist()), None)
-        if result.add_to(counts).report()["seen"] >= _ENOUGH:
+        counts += result.total
+        if counts.seen >= _ENOUGH:
             break
     print(f"{menu} is valid. It reads: {', '.join(sorted(trigger.program.text_hints.needed)) or 'no column'}")
     if sample is None:
         return print("To check those names too, add a file of events.")
-    report = counts.report()
-    for name, path in report["paths"].items():
-        print(
-            f"{name}: {path['passed']:,} of {report['seen']:,} events pass its condition, {path['unknown']:,} unknown"
-        )
+    for name, path in report(counts)["paths"].items():
+        print(f"{name}: {path['passed']:,} of {counts.seen:,} events pass its condition, {path['unknown']:,} unknown")
     if cause:
         print(f"The first error: {cause}")
 

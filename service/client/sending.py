@@ -11,7 +11,7 @@ from ...events.errors import Invalid, SieveError
 from ...events.formats import sources
 from ...events.formats.dialect import Dialect
 from ...events.formats.hints import Hints
-from ...filters.menu.ids import label_hints
+from ...filters.evaluation.ids import label_hints
 from ..inputs import load_hints
 from . import send_progress as bookmarks
 from .bodies import bodies

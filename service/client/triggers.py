@@ -9,7 +9,7 @@ from ...events.arrow.tables import table_of
 from ...events.errors import Invalid
 from ...events.formats import sources
 from ...events.formats.dialect import Dialect
-from ...filters.menu.schema import MenuSource, load_menu
+from ...filters.menu.loading import MenuSource, load_menu
 from ..inputs import load_hints
 from .bodies import bodies
 from .transport import Transport

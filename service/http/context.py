@@ -8,7 +8,8 @@ from fastapi import Depends, Query, Request, Response
 
 from ...events.errors import Unreadable
 from ...events.formats.dialect import Dialect
-from ...filters.menu import schema as menu
+from ...filters.menu.loading import MAX_BYTES, load_menu
+from ...filters.menu.schema import Menu
 from ..engine import Engine
 from ..monitor.monitor import Monitor
 from ..training.jobs import Jobs
@@ -67,8 +68,8 @@ async def body_of(request: Request, engine: Engine, limit: int | None = None, ta
     return body
 
 
-async def menu_of(request: Request, engine: Engine) -> menu.Menu:
-    return await asyncio.to_thread(menu.load_menu, (await body_of(request, engine, menu.MAX_BYTES)).data.tobytes())
+async def menu_of(request: Request, engine: Engine) -> Menu:
+    return await asyncio.to_thread(load_menu, (await body_of(request, engine, MAX_BYTES)).data.tobytes())
 
 
 async def run_hot(

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 from urllib.parse import unquote
@@ -12,14 +13,16 @@ from ...events.arrow.tables import table_of
 from ...events.formats.dialect import Dialect
 from ...events.formats.output import encode
 from ...events.formats.registry import Format
+from ...filters.result import Result
 from ...filters.trigger import parsed_rate
 from ...models.model import Model
 from ..engine import Engine
 from ..ingest.capacity import Share
 from ..ingest.coalescing import SMALL_BODY, Request, gather
-from ..ingest.entries import summary
-from ..ingest.intake import INLINE, Call, Intake, run
-from ..store.keys import Receipt, key_row
+from ..ingest.intake import INLINE, Call, Intake, Reply, on_thread
+from ..ingest.summaries import summary
+from ..store.keys import Key, Receipt, key_row
+from ..store.writer import storable
 from .body import Body, Fill, Headers
 from .media import accepted_format
 
@@ -55,7 +58,8 @@ async def post_events(
         body = Body(headers, share, None, key is not None)
         early: list[Batch] = []
         gathers = form is Format.JSON and body.is_within(SMALL_BODY)
-        intake = None if gathers else Intake(call, form, key is not None)
+        reply = partial(_reply, form, key, body)
+        intake = None if gathers else Intake(call, reply, slow=form is not Format.JSON)
         body.expect_table(headers, intake.offer if intake else early.append)
         await body.receive(fill)
         rest, small = body.rest(trigger.program.text_hints, dialect)
@@ -65,10 +69,8 @@ async def post_events(
                 answer = await gather(Request(call, early[0], body.received, key, body.fingerprint))
                 body.release()
                 return form, answer, False
-            intake, rest = Intake(call, form), itertools.chain(early, rest or ())
-        _, entry, table = await intake.finish(rest, small, body.received)
-        answer = summary(trigger.program.legend, entry.counts) if table is None else table
-        committed = engine.journal.add(entry, [key_row(key, body.fingerprint, form, answer)] if key else None)
+            intake, rest = Intake(call, reply), itertools.chain(early, rest or ())
+        answer, committed = await intake.finish(rest, small, body.received)
         body.release()
         if committed:
             await committed
@@ -76,6 +78,12 @@ async def post_events(
     finally:
         if key:
             engine.keys.release(key)
+
+
+def _reply(form: Format, key: Key | None, body: Body, result: Result) -> Reply[bytes]:
+    """The counts as JSON, or the kept events in any other format."""
+    answer = summary(result.total) if form is Format.JSON else encode(result.kept, form)
+    return Reply(answer, [key_row(key, body.fingerprint, form, storable(answer))] if key else None)
 
 
 async def _again(receipt: Receipt, body: Body, fill: Fill) -> Answer:
@@ -102,7 +110,7 @@ async def post_score(
         answer = _scores(model, batches, form)
     else:
         async with engine.gate.passage():
-            answer = await run(lambda: _scores(model, [*batches, *(rest or ())], form), True)
+            answer = await on_thread(lambda: _scores(model, [*batches, *(rest or ())], form))
     body.release()
     return form, answer, False
 

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from ...events.errors import Invalid, no_such
 from ...events.formats.dialect import Dialect
 from ...events.formats.json.writer import dump_json
-from ...filters.menu.ids import label_hints
+from ...filters.evaluation.ids import label_hints
 from ...models.options import Options
 from ..errors import NotFound
 from ..monitor import inspection

@@ -1,15 +1,16 @@
 """Small requests that arrive together are judged as one batch, since a batch costs more than a few events do."""
 
 import asyncio
-import itertools
+from functools import partial
 from typing import NamedTuple
 
 from ...events.arrow.batch import Batch, concatenated
 from ...events.formats.registry import Format
+from ...filters.result import Result
 from ..store.keys import Key, key_row
 from ..store.writer import resolve
-from .entries import summaries
-from .intake import INLINE, Call, Intake
+from .intake import INLINE, Call, Intake, Reply
+from .summaries import summaries
 
 #: A body up to this size is copied more quickly than it is judged on its own.
 SMALL_BODY = 1 << 18
@@ -62,27 +63,31 @@ async def _close(common: object, gathering: _Gathering) -> None:
 
 
 async def _judge(requests: list[Request], futures: list[asyncio.Future[bytes]]) -> None:
-    call, failure = requests[0].call, None
     try:
-        batch, received = concatenated([each.batch for each in requests]), sum([each.received for each in requests])
-        outcomes, entry, _ = await Intake(call, Format.JSON).finish([batch], True, received)
+        batch = concatenated([each.batch for each in requests])
+        intake = Intake(requests[0].call, partial(_reply, requests))
+        answers, committed = await intake.finish([batch], True, sum([each.received for each in requests]))
     except Exception as error:
         if len(requests) == 1:
             return resolve(futures[0], error)
         # Nothing has changed yet. Alone, each fails only by its own fault.
         await asyncio.gather(*(_judge([request], [future]) for request, future in zip(requests, futures, strict=True)))
         return
-    bounds = list(itertools.accumulate([request.batch.rows for request in requests], initial=0))
-    answers = summaries(call.trigger.program.legend, outcomes, entry.counts, bounds)
+    failure = None
+    try:
+        if committed:
+            await committed
+    except Exception as error:
+        failure = error
+    for future, answer in zip(futures, answers, strict=True):
+        resolve(future, failure, answer)
+
+
+def _reply(requests: list[Request], result: Result) -> Reply[list[bytes]]:
+    answers = summaries(result, [request.batch.rows for request in requests])
     keys = [
         key_row(request.key, request.fingerprint, Format.JSON, answer)
         for request, answer in zip(requests, answers, strict=True)
         if request.key
     ]
-    if committed := call.engine.journal.add(entry, keys or None):
-        try:
-            await committed
-        except Exception as error:
-            failure = error
-    for future, answer in zip(futures, answers, strict=True):
-        resolve(future, failure, answer)
+    return Reply(answers, keys or None)

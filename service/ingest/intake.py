@@ -3,38 +3,29 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from ...events.arrow.batch import Batch
-from ...events.formats.output import encode
-from ...events.formats.registry import Format
 from ...events.kernels.threads import pool
-from ...filters.outcome import Outcome
 from ...filters.result import Result
-from ...filters.stages.state import START, Clock, State
-from ...filters.trigger import Judged, Trigger
+from ...filters.runner import Run, Superseded
+from ...filters.stages.clock import Clock
+from ...filters.trigger import Trigger
 from ..engine import Engine, Station
 from ..errors import Unavailable
-from ..store.chunks import Chunk, chunks_of
+from ..store.chunks import KEPT, Chunk, chunks_of
 from ..store.journal import Entry
-from ..store.ledger import Ledger
-from ..store.writer import storable
-from .entries import entry_of
+from ..store.writer import Row
 
 T = TypeVar("T")
-#: The outcomes of some batches, the chunks that store them, and the state that they leave.
-Concluded = tuple[list[Outcome], list[Chunk], State]
-#: The outcomes, the entry that the journal must get in this turn of the loop, and the kept events if they are wanted.
-Admitted = tuple[list[Outcome], Entry, bytes | None]
 
 #: Work of up to this many nanoseconds runs on the event loop; handing it to a thread would cost more than it frees.
 INLINE = 2_000_000
-_ANY_TIME = Clock(0)
 
 
-async def run(work: Callable[[], T], heavy: bool) -> T:
-    return await asyncio.get_running_loop().run_in_executor(pool(), work) if heavy else work()
+async def on_thread(work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(pool(), work)
 
 
 class Call(NamedTuple):
@@ -43,73 +34,83 @@ class Call(NamedTuple):
     engine: Engine
     station: Station
     trigger: Trigger
-    input_rate: float | None
-    #: By `perf_counter_ns`.
-    began: int
+    input_rate: float | None = None
+    #: By `perf_counter_ns`; 0 if its time is not to be counted.
+    began: int = 0
 
 
-class Intake:
-    """`form` is that of the answer: JSON for the counts, any other for the kept events. A `keyed` answer is stored."""
+class Reply(NamedTuple, Generic[T]):
+    answer: T
+    #: Rows to commit with the events, such as idempotency keys. With None, counts alone are not waited for.
+    rows: Sequence[Row] | None = None
 
-    __slots__ = ("_call", "_deferred", "_form", "_judged", "_keyed", "_spent", "_trigger")
 
-    def __init__(self, call: Call, form: Format, keyed: bool = False) -> None:
-        self._call, self._trigger, self._form, self._keyed, self._spent = call, call.trigger, form, keyed, 0.0
-        self._judged: list[Judged] = []
+class Intake(Generic[T]):
+    """`reply` comes before the commit, so that a request which cannot be answered stores nothing."""
+
+    __slots__ = ("_call", "_deferred", "_reply", "_run", "_spent")
+
+    def __init__(
+        self, call: Call, reply: Callable[[Result], Reply[T]], run: Run | None = None, slow: bool = False
+    ) -> None:
+        """A `slow` reply is made on a thread."""
+        self._call = call
+        self._reply = reply
+        self._run = run or Run(call.trigger.runner)
+        self._spent = math.inf if slow else 0.0
         self._deferred: list[Batch] = []
 
     def offer(self, batch: Batch) -> bool:
         """Evaluate a batch now, if that is cheap. Returns whether no batch offered so far is still needed."""
-        cost = self._trigger.cost(batch)
+        cost = self._run.runner.cost(batch)
         if self._deferred or cost > INLINE:
             self._deferred.append(batch)
             return False
         self._spent += cost
-        self._judged += self._trigger.evaluate([batch])
-        return not self._trigger.program.stateful
+        self._run.evaluate([batch])
+        return not self._run.stateful
 
-    async def finish(self, rest: Iterable[Batch] | None, small: bool, received: int) -> Admitted:
-        """Judge what is left; after this no batch is needed. `small` says that decoding `rest` is cheap."""
-        engine, station, trigger, input_rate, _ = self._call
-        if rest is not None and small:
+    async def finish(
+        self, rest: Iterable[Batch] | None, cheap: bool, size: int
+    ) -> tuple[T, asyncio.Future[None] | None]:
+        """Judge what is left of a body of some size; after this no batch is needed. `rest` may be `cheap` to decode.
+
+        Returns the answer, and what to wait for before it is given.
+        """
+        if rest is not None and cheap:
             for batch in rest:
                 self.offer(batch)
             rest = None
-        if rest is not None or self._deferred:
-            async with engine.gate.passage():  # Up to the end, so that judged requests cannot pile up.
-                self._judged += await run(lambda: trigger.evaluate([*self._deferred, *(rest or ())]), True)
-                self._deferred, self._spent = [], math.inf
-                return await self.finish(None, True, received)
-        if not trigger.program.stateful:
-            return await self._admit(START, _ANY_TIME, None, received)
-        async with station.turn:
-            ledger = station.ledger
-            return await self._admit(ledger.state, Clock(time.time(), input_rate), ledger.epoch, received)
+        if rest is None and not self._deferred:
+            return await self._in_turn(size)
+        async with self._call.engine.gate.passage():  # Up to the end, so that evaluated requests cannot pile up.
+            await on_thread(lambda: self._run.evaluate([*self._deferred, *(rest or ())]))
+            self._spent = math.inf
+            return await self._in_turn(size)
 
-    async def _admit(self, state: State, clock: Clock, epoch: int | None, received: int) -> Admitted:
-        heavy, call = self._spent > 2 * INLINE or self._form is not Format.JSON, self._call
-        concluded, table = await run(lambda: self._conclude(state, clock), heavy)
-        return concluded[0], enter(call.station.ledger, call.trigger, concluded, epoch, call.began, received), table
+    async def _in_turn(self, size: int) -> tuple[T, asyncio.Future[None] | None]:
+        if not self._run.stateful:
+            return await self._commit(size)
+        async with self._call.station.turn:
+            return await self._commit(size)
 
-    def _conclude(self, state: State, clock: Clock) -> tuple[Concluded, bytes | None]:
-        # The answer is encoded before the commit, so that a format which cannot hold it stores nothing.
-        legend = self._trigger.program.legend
-        outcomes, state = self._trigger.admit(self._judged, state, clock)
-        table = None if self._form is Format.JSON else encode(Result(legend, outcomes).kept, self._form)
-        return (outcomes, chunks_of(outcomes, legend), state), storable(table) if table and self._keyed else table
+    async def _commit(self, size: int) -> tuple[T, asyncio.Future[None] | None]:
+        engine, station, trigger, _, began = self._call
+        result, chunks, reply = await on_thread(self._admit) if self._spent > 2 * INLINE else self._admit()
+        # From here on nothing waits, so the journal gets the entries in the order of their states.
+        try:
+            self._run.settle()
+        except Superseded as error:
+            raise Unavailable(str(error)) from None
+        if trigger.program.stateful_rules:
+            station.ledger.note_thresholds(trigger.program.menu_hash, trigger.program.thresholds(self._run.state))
+        counts = result.total
+        counts.seen_bytes = size
+        counts.kept_bytes = sum([chunk.events.nbytes for chunk in chunks if chunk.stream == KEPT])
+        if began:
+            counts.receive_ns = max(time.perf_counter_ns() - began - counts.evaluate_ns - counts.admit_ns, 0)
+        return reply.answer, engine.journal.add(Entry(station.ledger, counts, chunks), reply.rows)
 
-
-def enter(
-    ledger: Ledger, trigger: Trigger, concluded: Concluded, epoch: int | None, began: int = 0, received: int = 0
-) -> Entry:
-    """The entry for the journal, which must get it in this turn of the loop.
-
-    With the `epoch` of the state that it came from, the new state becomes the trigger's own, unless a failed commit has
-    taken the old one back.
-    """
-    outcomes, chunks, state = concluded
-    if epoch is not None:
-        if ledger.epoch != epoch:
-            raise Unavailable("an earlier request could not be stored, so neither was this; retry it")
-        ledger.advance(*trigger.settle(outcomes, state), trigger.thresholds_in(state))
-    return entry_of(ledger, trigger, outcomes, chunks, began, received)
+    def _admit(self) -> tuple[Result, list[Chunk], Reply[T]]:
+        result = self._run.admit(self._call.station.ledger.keeper, Clock(time.time(), self._call.input_rate))
+        return result, chunks_of(result), self._reply(result)

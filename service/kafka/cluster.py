@@ -14,7 +14,7 @@ from ...events.arrow.ipc import StreamDecoder
 from ...events.errors import SieveError
 from ...events.limits import Allowance
 from ...filters.accounting.kept_columns import WEIGHT
-from ...filters.accounting.sample import Drawn
+from ...filters.evaluation.sample import Drawn
 from ..engine import Engine, Station
 from . import heartbeats as gossip
 from . import topics
@@ -67,7 +67,7 @@ class Cluster:
                 trigger, note = station.trigger, publisher.published.get(name)
                 if trigger is None and note:
                     publisher.withdraw(name)
-                elif trigger and (note is None or note.menu != trigger.program.legend.menu):
+                elif trigger and (note is None or note.menu != trigger.program.menu_hash):
                     files = {
                         reference: self._engine.models.ever[reference].file
                         for reference in trigger.menu.models.values()
@@ -142,7 +142,7 @@ class Cluster:
         return {"broker": self._broker.servers, "faults": faults, "triggers": triggers}
 
     def _trigger(self, station: Station) -> dict[str, Any]:
-        menu, now = station.trigger.program.legend.menu if station.trigger else None, time.time()
+        menu, now = station.trigger.program.menu_hash if station.trigger else None, time.time()
         cursors = self._collector.cursors_of(station).values()
         lag, uncollected = self._lags.get(station.name, (None, None))
         workers = [
@@ -169,7 +169,7 @@ class Cluster:
 
 def _adopt_sample(station: Station, message: Any) -> None:
     trigger, headers, memory = station.trigger, dict(message.headers() or ()), as_memory(message.value() or b"")
-    if trigger and trigger.sample and headers.get(gossip.MENU) == trigger.program.legend.menu.encode():
+    if trigger and trigger.sample and headers.get(gossip.MENU) == trigger.program.menu_hash.encode():
         seen = int(headers[gossip.SEEN])
         for batch in StreamDecoder(Allowance(1 << 26, 1 << 20)).rest(memory, len(memory)):
             trigger.sample.adopt(Drawn(batch, np.array(batch.arrow[WEIGHT]), float(headers[gossip.CHANCE])), seen)

@@ -6,13 +6,13 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, TopicCollection, TopicPartition
 
 from ...events.arrow.batch import Batch
 from ...events.arrow.ipc import StreamDecoder
 from ...events.errors import SieveError, Unreadable
 from ...events.limits import Allowance
+from ...filters.accounting.counts import Counts
 from ...filters.accounting.kept_columns import MENU, REPLAY, SEQ, TIME
 from ..engine import Engine, Station
 from ..logs import log
@@ -133,10 +133,9 @@ def _content(role: str, value: bytes | None) -> Content:
 def _entry(station: Station, content: Content) -> Entry:
     ledger = station.ledger
     if not isinstance(content, Tally):
-        return Entry(ledger, ledger.counts.scheme, np.zeros(ledger.counts.scheme.size, np.int64), content)
-    scheme = content.scheme
-    counts = np.zeros(scheme.size, np.int64)
-    counts[list(content.counts)] = list(content.counts.values())
-    if content.thresholds and content.menu == ledger.counts.scheme.menu:
-        ledger.advance(ledger.state, {}, content.thresholds)
-    return Entry(ledger, scheme, counts, [])
+        return Entry(ledger, Counts(ledger.totals.era.scheme), content)
+    counts = Counts(content.scheme)
+    counts.vector[list(content.counts)] = list(content.counts.values())
+    if content.thresholds:
+        ledger.note_thresholds(content.menu, content.thresholds)
+    return Entry(ledger, counts, [])

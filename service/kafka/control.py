@@ -63,7 +63,7 @@ class Publisher:
     def publish(self, name: str, trigger: Trigger, files: dict[str, Path]) -> None:
         """`files` holds the model file of each reference in the menu."""
         models = {reference: self._stretch(file.read_bytes()) for reference, file in files.items()}
-        note = Activation(menu=trigger.program.legend.menu, document=trigger.menu.document(), models=models)
+        note = Activation(menu=trigger.program.menu_hash, document=trigger.menu.document(), models=models)
         self.describe(name, trigger)
         self._note(f"menu/{name}", note.dump())
         self.published[name] = note
@@ -117,7 +117,7 @@ class Follower:
         if value is None:
             raise Invalid(f'trigger "{self._name}" has no menu; activate one on the service, or give one with --menu')
         note = Activation.load(value)
-        if isinstance(self.current, Trigger) and self.current.program.legend.menu == note.menu:
+        if isinstance(self.current, Trigger) and self.current.program.menu_hash == note.menu:
             return self.current
         self._loaded = {
             stretch.sha256: self._loaded.get(stretch.sha256) or self._fetch(reference, stretch)
@@ -126,7 +126,7 @@ class Follower:
         trigger = Trigger.sampling(
             note.document, {name: self._loaded[each.sha256] for name, each in note.models.items()}
         )
-        if trigger.program.legend.menu != note.menu:
+        if trigger.program.menu_hash != note.menu:
             raise Invalid(f"menu {note.menu} comes out differently here; run the same eventsieve as the service")
         self._check(trigger)
         return trigger

@@ -60,7 +60,7 @@ class Gossip:
             columns = events.arrow.drop_columns([WEIGHT] if WEIGHT in events.layout.positions else [])
             with contextlib.suppress(TooLarge):
                 for value in split(Batch.of(columns.append_column(WEIGHT, wrap(np.array(weights)))), USUAL_BYTES):
-                    headers = {MENU: trigger.program.legend.menu, CHANCE: repr(chance), SEEN: str(seen)}
+                    headers = {MENU: trigger.program.menu_hash, CHANCE: repr(chance), SEEN: str(seen)}
                     self._send(topics.SAMPLE, value, None, headers)
                     seen = 0
 

@@ -15,8 +15,8 @@ from ...events.arrow.batch import Batch
 from ...events.errors import Invalid, SieveError, TooLarge
 from ...events.formats.registry import decode, recognise
 from ...events.limits import Allowance
-from ...filters.stages.budget import Peers
-from ...filters.stages.state import Clock
+from ...filters.runner import Run
+from ...filters.stages.clock import Clock, Peers
 from ...filters.trigger import Trigger, parsed_rate
 from .messages import DEALT, INPUT_RATE, as_memory
 from .outbox import Outbox
@@ -99,19 +99,22 @@ class Judge:
             decode(as_memory(body), recognise(body[:256]), trigger.program.text_hints, self.allowance())
         )
         clock = self._clock(partition, last) if trigger.program.stateful else _ANY_TIME
-        outcomes, state = trigger.admit(trigger.evaluate(batches), partition.state, clock)
-        self.outbox.add(partition.number, outcomes, len(body))
-        partition.advance(*trigger.settle(outcomes, state))
-        partition.seen += sum([batch.rows for batch in batches])
+        run = Run(trigger.runner)
+        result = run.admit(partition.keeper, clock, batches)
+        self.outbox.check(result)
+        run.settle()
+        result.total.seen_bytes = len(body)
+        self.outbox.add(partition.number, result)
+        partition.seen += result.total.seen
 
     def _clock(self, partition: Partition, message: Any) -> Clock:
-        menu, rate = self.trigger.program.legend.menu, self.timing.input_rate
+        menu, rate = self.trigger.program.menu_hash, self.timing.input_rate
         headers = dict(message.headers() or ())
         if stated := headers.get(INPUT_RATE):
             rate = parsed_rate(stated)
         elif rate:
             rate *= self.sharing.share_of_input(partition.number, menu)
-        sent, latest = message.timestamp()[1] / 1000, partition.state.arrival
+        sent, latest = message.timestamp()[1] / 1000, partition.keeper.state.arrival
         now = latest if latest - _JITTER < sent < latest else sent
         if re.fullmatch(rb"[1-9]\d{0,5}", dealt := headers.get(DEALT) or b""):
             alike = Peers(np.empty(0), np.empty(0), int(dealt) - 1, int(dealt))

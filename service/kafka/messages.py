@@ -1,5 +1,6 @@
 """What messages hold: events as whole Arrow streams, and notes as JSON with a format version."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -32,6 +33,26 @@ def split(batch: Batch, limit: int) -> Iterator[bytes]:
         del records
         for rows in np.array_split(np.arange(batch.rows), min(max(size * 21 // (20 * usual) + 1, 2), batch.rows)):
             yield from split(batch.take(rows), limit)
+
+
+def streams(batches: list[Batch], limit: int) -> Iterator[bytes]:
+    """Like `split`, with neighbours of one layout in the same stream as far as they fit."""
+    room = min(USUAL_BYTES, limit) - len(END_OF_STREAM)
+    for layout, run in itertools.groupby(batches, lambda batch: batch.layout):
+        parts: list[bytes | memoryview] = []
+        size = len(layout.message)
+        for batch in run:
+            records = batch.message()
+            if parts and size + len(records) > room:
+                yield b"".join([layout.message, *parts, END_OF_STREAM])
+                parts, size = [], len(layout.message)
+            if size + len(records) > room:
+                yield from split(batch, limit)
+            else:
+                parts.append(records)
+                size += len(records)
+        if parts:
+            yield b"".join([layout.message, *parts, END_OF_STREAM])
 
 
 def letters(topic: str, message: Any, reason: str, limit: int) -> Iterator[Outgoing]:
@@ -130,8 +151,9 @@ class Tally(Note):
 
 
 class Checkpoint(Note):
-    """How far an input partition has been judged, and the state there but for its cooldowns."""
+    """How far an input partition has been judged, and the state there but for the entries of its stages."""
 
+    format: Literal[1, 2] = 2  # type: ignore[assignment]
     offset: int
     state: str
 

@@ -1,6 +1,5 @@
 """What a worker has judged and not yet committed, and the messages that it becomes."""
 
-import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ...events.arrow.batch import Batch, joined
+from ...events.arrow.batch import Batch
 from ...events.errors import SieveError
-from ...filters.accounting.counts import KEPT_BYTES, SEEN_BYTES
-from ...filters.outcome import Outcome
+from ...filters.accounting.counts import Counts
 from ...filters.result import Result
 from ...filters.trigger import Trigger
 from ..logs import log
 from . import topics
-from .messages import USUAL_BYTES, Tally, letters, split
+from .messages import Tally, letters, split, streams
 from .partition import Partition
 from .topics import Topic
 from .writing import Outgoing
@@ -33,44 +31,31 @@ class Outbox:
         self._clear()
 
     def _clear(self) -> None:
-        self._outcomes: defaultdict[int, list[Outcome]] = defaultdict(list)
+        #: By topic and input partition.
+        self._events: defaultdict[tuple[str, int], list[Batch]] = defaultdict(list)
+        self._counts = Counts(self.trigger.program.scheme)
         self._dead: list[tuple[Any, str]] = []
-        self._seen_bytes = self._held = 0
+        self._held = 0
         self._since = time.monotonic()
 
     def is_due(self, busy: bool) -> bool:
         return self._held >= _BYTES or time.monotonic() - self._since >= (_BUSY_SECONDS if busy else _SECONDS)
 
-    def add(self, number: int, outcomes: list[Outcome], size: int) -> None:
-        """Refuses all of them if one event would fit no message."""
-        parts = [part for outcome in outcomes for part in (outcome.kept, outcome.errors) if part]
-        held = sum([len(part.layout.message) + len(part.message()) for part in parts])
-        if held > self.limit // 2:
-            for batch in itertools.chain(self._kept(outcomes), self._errors(outcomes)):
-                list(split(batch, self.limit))
-        self._outcomes[number] += outcomes
-        self._seen_bytes, self._held = self._seen_bytes + size, self._held + held
+    def check(self, result: Result) -> None:
+        """Refuse a result with an event that would fit no message."""
+        for _, events in _outputs(result):
+            if len(events.layout.message) + len(events.message()) > self.limit // 2:
+                list(split(events, self.limit))
+
+    def add(self, number: int, result: Result) -> None:
+        for role, events in _outputs(result):
+            self._events[role, number].append(events)
+            self._held += len(events.layout.message) + len(events.message())
+        self._counts += result.total
 
     def set_aside(self, message: Any, error: SieveError) -> None:
         self._dead.append((message, str(error)))
         self._held += len(message)
-
-    def _kept(self, outcomes: list[Outcome]) -> Iterator[Batch]:
-        legend = self.trigger.program.legend
-        outcomes = [outcome for outcome in outcomes if outcome.kept]
-        # Runs that will fit a message, which spares copying them again to split them.
-        sizes = (len(each.kept.message()) + 4 * each.verdicts.nbytes for each in outcomes if each.kept)
-        keys = zip(
-            [each.layout for each in outcomes],
-            (total // (USUAL_BYTES * 3 // 4) for total in itertools.accumulate(sizes)),
-            strict=True,
-        )
-        for _, run in itertools.groupby(outcomes, lambda _: next(keys)):
-            yield from map(Batch.of, Result(legend, list(run)).kept.to_batches())
-
-    @staticmethod
-    def _errors(outcomes: list[Outcome]) -> Iterator[Batch]:
-        return map(Batch.of, joined(outcome.errors.arrow for outcome in outcomes if outcome.errors))
 
     def empty(self, moved: list[Partition]) -> list[Outgoing]:
         """The messages of a transaction that moves some partitions on. From here on they count as saved."""
@@ -82,16 +67,15 @@ class Outbox:
         return messages
 
     def _messages(self, moved: list[Partition]) -> Iterator[Outgoing]:
-        kept_bytes = 0
-        for number, outcomes in self._outcomes.items():
-            for role, batches in ((topics.KEPT, self._kept(outcomes)), (topics.ERRORS, self._errors(outcomes))):
-                for value in (part for batch in batches for part in split(batch, self.limit)):
-                    kept_bytes += len(value) * (role == topics.KEPT)
-                    yield self._to(role, number, value)
+        for (role, number), batches in self._events.items():
+            for value in streams(batches, self.limit):
+                if role == topics.KEPT:
+                    self._counts.kept_bytes += len(value)
+                yield self._to(role, number, value)
         for message, reason in self._dead:
             yield from letters(self._outputs[topics.DEAD].name, message, reason, self.limit)
-        if self._outcomes or self._dead:
-            yield self._to(topics.COUNTS, 0, self._tally(moved, kept_bytes).dump())
+        if self._counts.seen_bytes or self._dead:
+            yield self._to(topics.COUNTS, 0, self._tally(moved).dump())
         for partition in moved:
             yield from (self._to(topics.STATE, partition.number, value, key) for key, value in partition.records())
 
@@ -99,16 +83,19 @@ class Outbox:
         topic = self._outputs[role]
         return Outgoing(topic.name, value, key, number % topic.partitions)
 
-    def _tally(self, moved: list[Partition], kept_bytes: int) -> Tally:
-        scheme = self.trigger.program.scheme
-        vectors = (each.counts for outcomes in self._outcomes.values() for each in outcomes if each.counts is not None)
-        counts = sum(vectors, np.zeros(scheme.size, np.int64))
-        counts[SEEN_BYTES], counts[KEPT_BYTES] = self._seen_bytes, kept_bytes
+    def _tally(self, moved: list[Partition]) -> Tally:
+        scheme, vector = self._counts.scheme, self._counts.vector
+        busiest = max(moved, key=lambda partition: partition.seen)
         return Tally(
-            menu=scheme.menu,
+            menu=scheme.menu_hash,
             paths=list(scheme.paths),
             flow=scheme.flow,
-            counts={int(place): int(counts[place]) for place in np.flatnonzero(counts)},
-            thresholds=self.trigger.thresholds_in(max(moved, key=lambda partition: partition.seen).state),
+            counts={int(place): int(vector[place]) for place in np.flatnonzero(vector)},
+            thresholds=self.trigger.program.thresholds(busiest.keeper.state),
             dead_letters=len(self._dead),
         )
+
+
+def _outputs(result: Result) -> list[tuple[str, Batch]]:
+    pairs = (((topics.KEPT, outcome.kept), (topics.ERRORS, outcome.errors)) for outcome in result.outcomes)
+    return [(role, events) for pair in pairs for role, events in pair if events]

@@ -13,7 +13,7 @@ import numpy as np
 from ...events.arrow.batch import Batch
 from ...events.errors import SieveError
 from ...events.formats.hints import Hints
-from ...filters.menu.ids import id_keys
+from ...filters.evaluation.ids import id_keys
 from ...filters.trigger import checked_rate
 from ..engine import check_name
 from ..errors import Unavailable

@@ -9,7 +9,9 @@ import numpy as np
 
 from ...events.kernels.jit import Array
 from ...filters.menu.schema import Rate
-from ...filters.stages.budget import Budget, Peers, memory_of, tally
+from ...filters.stages.clock import Peers
+from ...filters.stages.steered import Steered
+from ...filters.stages.steering import Steering, memory_of, tally
 from ...filters.trigger import Trigger
 from .messages import Curve, Demand, Heartbeat
 from .partition import Partition
@@ -27,12 +29,12 @@ _SMOOTHING, _RECHECK = 2.0, 0.05
 class _Pulse:
     """When a budget last changed, and the usual gap between its changes: by the wall clock, and by its own."""
 
-    budget: Budget
+    budget: Steering
     changed: float
     gap: float = 0
     own_gap: float = 0
 
-    def curve(self, budget: Budget, now: float) -> Curve | None:
+    def curve(self, budget: Steering, now: float) -> Curve | None:
         if budget is not self.budget:
             self.gap = max(now - self.changed, self.gap / 2)
             self.own_gap = max(budget.latest - self.budget.latest, self.own_gap / 2)
@@ -77,7 +79,7 @@ class Sharing:
 
     def measure(self, trigger: Trigger, partitions: list[Partition]) -> dict[int, Demand]:
         """The demands of this worker's partitions. Call it a few times a second, or more."""
-        now, menu, self._peers = time.monotonic(), trigger.program.legend.menu, {}
+        now, menu, self._peers = time.monotonic(), trigger.program.menu_hash, {}
         self._own = {each.number: self._own.get(each.number) or _Own(each.seen, now) for each in partitions}
         demands = {each.number: _demand(trigger, each, self._own[each.number], now) for each in partitions}
         self._heard = self._heard | {number: (time.time(), menu, demand) for number, demand in demands.items()}
@@ -134,10 +136,10 @@ def _demand(trigger: Trigger, partition: Partition, own: _Own, now: float) -> De
         own.hz += ((partition.seen - own.seen) / seconds - own.hz) * -math.expm1(-seconds / _SMOOTHING)
         own.seen, own.measured = partition.seen, now
     budgets = {}
-    for _, rule in trigger.program.staged:
-        for key, rate in ((rule.budget_key, rule.keep), (rule.cap_key, rule.cap)):
-            if rate and not rate.is_share and (budget := partition.state.budgets.get(key)):
-                budgets[key] = own.pulses.setdefault(key, _Pulse(budget, now)).curve(budget, now)
+    for _, rule in trigger.program.stateful_rules:
+        for stage in rule.stages:
+            if isinstance(stage, Steered) and stage.timed and (budget := partition.keeper.state.of(stage)):
+                budgets[stage.key] = own.pulses.setdefault(stage.key, _Pulse(budget, now)).curve(budget, now)
     return Demand(
         offset=partition.offset, started=partition.caught_up or partition.seen > 0, hz=own.hz, budgets=budgets
     )

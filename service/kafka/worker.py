@@ -140,7 +140,7 @@ class Worker:
             self._gossip.farewell(self._heartbeat().model_copy(update={"gone": not failed}))
 
     def _judge_for(self, trigger: Trigger) -> Judge:
-        log.info("menu", extra={"fields": {"menu": trigger.program.legend.menu}})
+        log.info("menu", extra={"fields": {"menu": trigger.program.menu_hash}})
         return Judge(trigger, self._timing, self._sharing, Outbox(trigger, self._outputs, self._limit), self._allowance)
 
     def _work(self, trigger: Trigger, skip_lost: bool) -> None:
@@ -154,9 +154,9 @@ class Worker:
                 if current is not trigger:
                     session.swap(self._judge_for(trigger := current))
                 session.step()
-                if (now := time.monotonic()) - measured >= (0 if trigger.program.staged else BEAT):
+                if (now := time.monotonic()) - measured >= (0 if trigger.program.stateful_rules else BEAT):
                     demands = self._sharing.measure(trigger, list(session.partitions.values()))
-                    self._working, measured = (trigger.program.legend.menu, demands), now
+                    self._working, measured = (trigger.program.menu_hash, demands), now
                     self._set(None if session.joined else self.fault and "it is joining the other workers")
                 if now - sampled >= SAMPLE_PERIOD:
                     self._gossip.share_sample(trigger)

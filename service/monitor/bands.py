@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...filters.accounting.counts import PASSED, PATH_KEPT, PER_PATH, SEEN, TOTALS, WOULD_KEEP, Counts
-from ...filters.menu.program import Program
+from ...filters.accounting.totals import Totals
+from ...filters.evaluation.program import Program
 from ...models.intervals import binomial, binomials
 from ..store.ledger import Ledger
 from .rates import periods
@@ -22,21 +22,20 @@ _MISSED = 15
 
 
 def bands(
-    ledger: Ledger, counts: Counts, program: Program, connection: sqlite3.Connection, step: float | None, now: float
+    ledger: Ledger, counts: Totals, program: Program, connection: sqlite3.Connection, step: float | None, now: float
 ) -> dict[str, dict[str, Any]]:
     step = step or min(max((now - ledger.created) // 8, 1), _STEP)
     steps = periods(ledger, counts, connection, _STEPS * step, step, now)
-    present = [
-        own.vector for *_, own in steps if (own.changes, own.scheme.menu) == (counts.changes, counts.scheme.menu)
-    ]
-    vectors = np.array(present).reshape(-1, program.scheme.size)
+    era = counts.era.number, counts.era.scheme.menu_hash
+    present = [own.present for *_, own in steps if (own.era.number, own.era.scheme.menu_hash) == era]
+    seen = [own.seen for own in present]
+    by_step = {name: [own.by_path(name).tolist() for own in present] for name in ("passed", "kept", "would_keep")}
     report = {}
     for number, rule in enumerate(program.rules):
-        own = vectors[:, TOTALS + PER_PATH * number :]
-        kept = own[:, WOULD_KEEP if rule.path.shadow else PATH_KEPT]
         # Under a budget a second, the kept share is meant to fall as the input rises.
-        of, counted = ("passed", own[:, PASSED]) if rule.budget_hz else ("kept", kept)
-        report[rule.name] = judge(vectors[:, SEEN].tolist(), counted.tolist()) | {"of": of}
+        of = "passed" if rule.budget_hz else "kept"
+        name = "would_keep" if of == "kept" and rule.path.shadow else of
+        report[rule.name] = judge(seen, [own[number] for own in by_step[name]]) | {"of": of}
     return report
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...events.kernels.jit import Array
-from ...filters.accounting.sample import Drawn
+from ...filters.evaluation.sample import Drawn
 from ...filters.trigger import Trigger
 from ...models.model import Model
 

@@ -10,8 +10,9 @@ from ...events.arrow.batch import Batch
 from ...events.errors import Invalid
 from ...events.formats.json.writer import dump_json, json_values
 from ...filters.accounting.kept_columns import ERROR, MENU, SEQ, TIME, WEIGHT
-from ...filters.menu.schema import load_menu
-from ...filters.stages.state import START, Clock
+from ...filters.menu.loading import load_menu
+from ...filters.stages.clock import Clock
+from ...filters.stages.state import START
 from ...filters.studies.explain import explain
 from ..engine import Engine
 from ..errors import NotFound
@@ -44,7 +45,7 @@ async def one(engine: Engine, name: str, stream: int, seq: int) -> dict[str, Any
     columns = [column for column in page.column_names if column not in _FACTS.values()]
     (event,) = await asyncio.to_thread(_shown, page, columns)
     trigger = engine.station(name).trigger
-    if not event["error"] and not (trigger and trigger.program.legend.menu == event["menu"]):
+    if not event["error"] and not (trigger and trigger.program.menu_hash == event["menu"]):
         documents = {entry["menu"]: entry["document"] for entry in engine.history(name)}
         if not (document := documents.get(event["menu"])):
             return event | {"note": "a worker kept it under a menu that was never active here"}

@@ -16,8 +16,9 @@ from ...events.arrow.batch import Batch
 from ...events.errors import Invalid
 from ...events.kernels.jit import Array
 from ...filters.accounting.kept_columns import DEPTH, MENU, SEQ, TIME, WEIGHT
-from ...filters.menu.ids import id_keys
-from ...filters.menu.schema import Menu, load_menu
+from ...filters.evaluation.ids import id_keys
+from ...filters.menu.loading import load_menu
+from ...filters.menu.schema import Menu
 from ..engine import Engine
 from ..errors import DiskFull, Unavailable
 from ..store.chunks import KEPT

@@ -17,17 +17,12 @@ from ...events.errors import Invalid, listing
 from ...events.formats.hints import INEXACT
 from ...events.formats.json.writer import json_values
 from ...events.kernels.jit import Array
-from ...filters.menu.ids import id_keys
+from ...filters.evaluation.ids import id_keys
 from ...models.model import Model
 from ..engine import Engine
 from .kept import Index
 
 Label = bool | int | str
-#: A row for each request. `codes` are places in `classes`, counted from 1; 0 takes a label back.
-_TABLE = """CREATE TABLE IF NOT EXISTS labels (
-    id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, seqs BLOB NOT NULL, codes BLOB NOT NULL, classes TEXT NOT NULL,
-    random INTEGER NOT NULL, positive TEXT
-)"""
 _MOST_CLASSES, _EXAMPLES = 1000, 20
 
 
@@ -80,10 +75,7 @@ def _label(value: Any, column: str) -> Label | None:
 
 
 def has_labels(connection: sqlite3.Connection, trigger: int) -> bool:
-    return bool(
-        connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'labels'").fetchone()
-        and connection.execute("SELECT 1 FROM labels WHERE trigger = ?", (trigger,)).fetchone()
-    )
+    return bool(connection.execute("SELECT 1 FROM labels WHERE trigger = ?", (trigger,)).fetchone())
 
 
 class Labels:
@@ -123,7 +115,7 @@ class Labels:
         if len(places):
             blobs = self.index.rows["seq"][places].astype("<i8").tobytes(), codes.astype("<i4").tobytes()
             row = self._number, *blobs, json.dumps(posted.classes), random, positive
-            await self._engine.writer.write((_TABLE, ()), ("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?)", row))
+            await self._engine.writer.write(("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?)", row))
             self._apply(places, codes, posted.classes, random, positive)
         examples = _ids_at(posted.ids, unknown[:_EXAMPLES])
         return {"received": len(posted.keys), "labelled": len(places), "unknown": len(unknown), "unknown_ids": examples}

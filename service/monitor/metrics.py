@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ...filters.accounting.counts import Counts
-from ...filters.menu.program import Program
+from ...filters.accounting.totals import Totals
+from ...filters.evaluation.program import Program
 from ..engine import Engine
 from . import rates
 
@@ -71,7 +71,7 @@ Point = tuple[str, float, dict[str, str]]
 class Snapshot(NamedTuple):
     """Of one trigger."""
 
-    counts: Counts
+    counts: Totals
     program: Program | None
     thresholds: dict[str, float | None]
     drift: dict[str, Any]
@@ -149,7 +149,7 @@ def _paths(snapshot: Snapshot) -> Iterator[Point]:
     if not (program := snapshot.program):
         return
     named, report = snapshot.counts.named(), snapshot.counts.report()
-    for rule, left in zip(program.rules, rates.steps_left(snapshot.counts, program).values(), strict=True):
+    for rule, left in zip(program.rules, rates.steps_left(snapshot.counts.present, program).values(), strict=True):
         path = {"path": rule.name}
         yield from ((f"path_{name}", count, path) for name, count in report["paths"][rule.name].items())
         yield "path_shared", rates.shared(named, rule.name), path

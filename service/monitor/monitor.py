@@ -60,7 +60,7 @@ class Monitor:
         async with self._sampling:
             if (trigger := station.trigger) and trigger.sample:
                 report = await asyncio.to_thread(self._drifts[station.name].update, trigger)
-                self._sampled[station.name] = time.monotonic(), trigger.program.legend.menu, report
+                self._sampled[station.name] = time.monotonic(), trigger.program.menu_hash, report
 
     async def _reading(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def read() -> T:
@@ -72,7 +72,7 @@ class Monitor:
     async def rates(self, name: str, window: float | None) -> dict[str, Any]:
         station = self._engine.station(name)
         ledger, trigger = station.ledger, station.trigger
-        program, counts, thresholds = trigger.program if trigger else None, ledger.counts.copy(), _thresholds(station)
+        program, counts, thresholds = trigger.program if trigger else None, ledger.totals, _thresholds(station)
         report = await self._reading(
             lambda connection: rates.rates(*ledger.window(counts, connection, window, time.time()), program)
         )
@@ -80,11 +80,11 @@ class Monitor:
             report["paths"][rule.name] |= {"budget_hz": rule.budget_hz} if rule.budget_hz else {}
         for path, threshold in thresholds.items():
             report["paths"][path]["threshold"] = threshold
-        return report | {"menu": program.legend.menu if program else None}
+        return report | {"menu": program.menu_hash if program else None}
 
     async def history(self, name: str, window: float | None, step: float | None) -> list[dict[str, Any]]:
         ledger = self._engine.station(name).ledger
-        counts, now = ledger.counts.copy(), time.time()
+        counts, now = ledger.totals, time.time()
         return await self._reading(lambda db: rates.history(rates.periods(ledger, counts, db, window, step, now)))
 
     async def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
@@ -98,9 +98,9 @@ class Monitor:
     async def _drift(self, station: Station, step: float | None) -> dict[str, Any]:
         models, paths, ledger = {}, {}, station.ledger
         if trigger := station.trigger:
-            if (sampled := self._sampled.get(station.name)) and sampled[1] == trigger.program.legend.menu:
+            if (sampled := self._sampled.get(station.name)) and sampled[1] == trigger.program.menu_hash:
                 models = sampled[2]
-            counts, now = ledger.counts.copy(), time.time()
+            counts, now = ledger.totals, time.time()
             paths = await self._reading(
                 lambda connection: bands(ledger, counts, trigger.program, connection, step, now)
             )
@@ -110,7 +110,7 @@ class Monitor:
     async def metrics(self) -> bytes:
         snapshots = {}
         for name, station in list(self._engine.stations.items()):
-            counts, program = station.ledger.counts.copy(), station.trigger.program if station.trigger else None
+            counts, program = station.ledger.totals, station.trigger.program if station.trigger else None
             labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
             drift = await self._drift(station, None)
             snapshots[name] = metrics.Snapshot(counts, program, _thresholds(station), drift, labelled)
@@ -121,7 +121,7 @@ class Monitor:
 
 def _thresholds(station: Station) -> dict[str, float | None]:
     trigger, ledger = station.trigger, station.ledger
-    return trigger.thresholds_in(ledger.state) | ledger.thresholds() if trigger else {}
+    return trigger.program.thresholds(ledger.keeper.state) | ledger.thresholds() if trigger else {}
 
 
 @contextlib.contextmanager

@@ -9,22 +9,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...events.errors import Invalid
-from ...filters.accounting.counts import (
-    PASSED,
-    PATH_KEPT,
-    PER_PATH,
-    RECEIVE_NS,
-    SEEN,
-    TOTAL_NAMES,
-    TOTALS,
-    UNDECIDED,
-    WHOLE,
-    WOULD_KEEP,
-    Counts,
-    Key,
-)
-from ...filters.menu.program import Program
-from ...filters.menu.schema import Path
+from ...filters.accounting.counts import WHOLE, Counts, Key
+from ...filters.accounting.totals import Totals
+from ...filters.evaluation.program import Program
 from ...models.intervals import binomial, poisson
 from ..store.ledger import Ledger, resolution
 
@@ -32,14 +19,14 @@ from ..store.ledger import Ledger, resolution
 _STEPS, _MOST_STEPS = 120, 2000
 
 
-def rates(counts: Counts, seconds: float, program: Program | None) -> dict[str, Any]:
+def rates(counts: Totals, seconds: float, program: Program | None) -> dict[str, Any]:
     report, named = counts.report(), counts.named()
     seen, kept = report["seen"], report["kept"]
 
     def hz(name: str, count: float) -> dict[str, Any]:
         return {f"{name}_hz": count / seconds, f"{name}_hz_interval": poisson(count, seconds)}
 
-    flows = cut_flows(counts, program) if program else {}
+    flows = cut_flows(counts.present, program) if program else {}
     for path, own in report["paths"].items():
         own |= {"shared": shared(named, path), "shared_hz": shared(named, path) / seconds}
         own |= hz("passed", own["passed"]) | hz("kept", own["kept"]) | hz("pure", own["pure"])
@@ -70,30 +57,30 @@ def overlaps(named: Counter[Key]) -> dict[Key, int]:
 
 
 def stage_seconds(named: Counter[Key]) -> dict[str, float]:
-    return {stage: named[stage,] / 1e9 for stage in TOTAL_NAMES[RECEIVE_NS:]}
+    return {stage: named[stage,] / 1e9 for stage in ("receive", "evaluate", "admit", "commit")}
 
 
 def steps_left(counts: Counts, program: Program) -> dict[str, list[int]]:
     """For each path, under the present menu: the events seen, not rejected by each condition, passed, and kept."""
-    numbers = counts.vector.tolist()
-    flow, left = iter(numbers[len(numbers) - program.scheme.flow :]), {}
+    flow = iter(counts.cut_flow.tolist())
+    left = {}
     for number, (name, cuts) in enumerate(program.cuts.items()):
-        own = numbers[TOTALS + PER_PATH * number :][:PER_PATH]
-        kept = own[WOULD_KEEP if program.paths[name].shadow else PATH_KEPT]
-        steps = [numbers[SEEN], *itertools.islice(flow, len(cuts) - 1), own[PASSED] + own[UNDECIDED], own[PASSED], kept]
+        last = "would_keep" if program.paths[name].shadow else "kept"
+        passed, unknown, kept = (counts.by_path(count).item(number) for count in ("passed", "unknown", last))
+        steps = [counts.seen, *itertools.islice(flow, len(cuts) - 1), passed + unknown, passed, kept]
         left[name] = list(itertools.accumulate(steps, min))  # A replayed event passes without having entered.
     return left
 
 
 def cut_flows(counts: Counts, program: Program) -> dict[str, list[dict[str, Any]]]:
     flows = {}
-    for name, left in steps_left(counts, program).items():
+    for rule, left in zip(program.rules, steps_left(counts, program).values(), strict=True):
         steps = [
-            *map(ast.unparse, program.cuts[name]),
-            "is decided" * (left[-2] < left[-3]),
-            _stages_of(program.paths[name]),
+            *map(ast.unparse, program.cuts[rule.name]),
+            "is decided" if left[-2] < left[-3] else "",
+            ", ".join(stage.describe() for stage in rule.stages),
         ]
-        flows[name] = [
+        flows[rule.name] = [
             {"step": step, "entered": before, "left": after, "share_interval": binomial(after, before)}
             for step, (before, after) in zip(steps, itertools.pairwise(left), strict=True)
             if step not in ("", "True")
@@ -101,19 +88,9 @@ def cut_flows(counts: Counts, program: Program) -> dict[str, list[dict[str, Any]
     return flows
 
 
-def _stages_of(path: Path) -> str:
-    present = [
-        path.keep and f"keep {path.keep} by {path.rank}",
-        path.once_per and f"once per {path.once_per.key} in {path.once_per.within}",
-        path.prescale > 1 and f"prescale {path.prescale}",
-        path.max_rate and f"at most {path.max_rate}",
-    ]
-    return ", ".join(stage for stage in present if isinstance(stage, str))
-
-
 def periods(
-    ledger: Ledger, counts: Counts, connection: sqlite3.Connection, window: float | None, step: float | None, now: float
-) -> list[tuple[float, float, Counts]]:
+    ledger: Ledger, counts: Totals, connection: sqlite3.Connection, window: float | None, step: float | None, now: float
+) -> list[tuple[float, float, Totals]]:
     """The start, seconds and counts of each step of the history; the last is still under way."""
     window = max(min(window or math.inf, now - ledger.created), 1)
     if step and window / step > _MOST_STEPS:
@@ -125,7 +102,7 @@ def periods(
         unit = resolution(min(window + length, now - ledger.created))
         length = -(-length // unit) * unit
     edges = range(int(now - window) // length * length, int(now) + 1, length)
-    totals = [*(ledger.counts_before(connection, edge) for edge in edges), counts]
+    totals = [*(ledger.totals_before(connection, edge) for edge in edges), counts]
     times = itertools.pairwise([*(max(edge, ledger.created) for edge in edges), now])
     return [
         (start, end - start, after.since(before))
@@ -134,7 +111,7 @@ def periods(
     ]
 
 
-def history(steps: list[tuple[float, float, Counts]]) -> list[dict[str, Any]]:
+def history(steps: list[tuple[float, float, Totals]]) -> list[dict[str, Any]]:
     points = []
     for start, seconds, counts in steps:
         named = counts.named()

@@ -124,7 +124,7 @@ class Archive:
         """The last `sieve_seq` in the archive, and the last key of each step that deletes the chunks up to it."""
         with self._database.reading() as connection:
             query = """SELECT max(key) FROM (
-                SELECT key, sum(length(events) + ifnull(length(verdicts), 0)) OVER (ORDER BY key) AS size
+                SELECT key, sum(length(events)) OVER (ORDER BY key) AS size
                 FROM chunks WHERE key BETWEEN ? AND ?
             ) GROUP BY size / ? ORDER BY 1"""
             archived = last_seq(connection, stream.base, ["files"])

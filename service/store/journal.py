@@ -4,19 +4,15 @@ One group is with the writer at a time, and the requests that arrive meanwhile f
 """
 
 import asyncio
-import contextlib
-import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from ...events.kernels.jit import Array
-from ...filters.accounting.counts import Counts, Scheme
-from ...filters.stages.state import START
+from ...filters.accounting.counts import Counts
 from ..errors import Unavailable
 from .chunks import Chunk, stream_base
-from .database import Database
 from .ledger import Ledger
 from .writer import Row, Writer, inserts, resolve
 
@@ -28,15 +24,26 @@ class Entry(NamedTuple):
     """What one request adds."""
 
     ledger: Ledger
-    scheme: Scheme
-    counts: Array
+    counts: Counts
     chunks: list[Chunk]
 
 
+#: An entry, the rows that go with it, and what its request waits for.
+_Waiting = tuple[Entry, Sequence[Row], asyncio.Future[None]]
+
+
+class _Draft(NamedTuple):
+    """What a group adds to a ledger if it commits: counts, and the last `sieve_seq` of each stream."""
+
+    added: list[Counts]
+    seqs: list[int]
+
+
 class Journal:
-    def __init__(self, database: Database, writer: Writer) -> None:
-        self._database, self._writer, self._loop = database, writer, asyncio.get_running_loop()
-        self._waiting: list[tuple[Entry, Sequence[Row], asyncio.Future[None]]] = []
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[_Waiting] = []
         #: Ledgers that are ahead of the database.
         self._ahead: set[Ledger] = set()
         self._layouts: set[bytes] = set()
@@ -52,7 +59,7 @@ class Journal:
         is sound.
         """
         if rows is None and not (entry.chunks or self.fault):
-            entry.ledger.counts.add(entry.scheme, entry.counts)
+            entry.ledger.totals = entry.ledger.totals.plus(entry.counts)
             self._remember(entry.ledger)
             return None
         committed = self._loop.create_future()
@@ -85,64 +92,46 @@ class Journal:
             self._busy = True
             self._commit()
 
-    def _go_back(self, ledgers: set[Ledger]) -> None:
-        with contextlib.suppress(sqlite3.Error), self._database.reading() as connection:
-            for ledger in ledgers:
-                if ledger.state is not START:
-                    ledger.restore_state(connection)
-
     def _commit(self) -> None:
-        group, self._waiting, now = self._waiting, [], time.time()
-        drafts = {ledger: _Draft(ledger) for ledger in self._ahead.union(entry.ledger for entry, _, _ in group)}
+        group, self._waiting = self._waiting, []
+        now = time.time()
+        ledgers = self._ahead.union(entry.ledger for entry, _, _ in group)
+        drafts = {ledger: _Draft([], ledger.seqs.copy()) for ledger in ledgers}
         self._ahead.clear()
-        layouts = {}
         tables: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
         for entry, own_rows, _ in group:
             for table, values in own_rows:
                 tables[table].append(values)
             draft = drafts[entry.ledger]
-            draft.counts.add(entry.scheme, entry.counts)
-            for stream, rows, layout, verdicts, events in entry.chunks:
+            draft.added.append(entry.counts)
+            for stream, rows, layout, events in entry.chunks:
                 draft.seqs[stream] += rows
                 key = stream_base(entry.ledger.number, stream) + draft.seqs[stream]
-                tables["chunks"].append((key, rows, int(now * 1e6), layout[0], verdicts, events))
+                tables["chunks"].append((key, rows, int(now * 1e6), layout[0], events))
                 if layout[0] not in self._layouts:
-                    layouts[layout[0]] = layout
-        statements = inserts("layouts", list(layouts.values())) if layouts else []
-        for table, added in tables.items():
-            statements += inserts(table, added)
+                    self._layouts.add(layout[0])
+                    tables["layouts"].append(layout)
+        statements = [statement for table, added in tables.items() for statement in inserts(table, added)]
         for ledger, draft in drafts.items():
-            statements += ledger.record(draft.counts, now)
+            statements += ledger.record(draft.added, now)
+        self._writer.submit(statements, partial(self._done, group, drafts, now))
 
-        def done(error: Unavailable | None) -> None:
-            self.fault = error
-            if error:  # Those waiting behind were admitted on a state that now never was.
-                group.extend(self._waiting)
-                self._waiting = []
-                self._go_back({*drafts, *self._ahead, *(entry.ledger for entry, _, _ in group)})
-            for entry, _, committed in group:
-                if not error:
-                    entry.ledger.counts.add(entry.scheme, entry.counts)
-                resolve(committed, error)
+    def _done(
+        self, group: list[_Waiting], drafts: dict[Ledger, _Draft], began: float, error: Unavailable | None
+    ) -> None:
+        self.fault = error
+        if error:
+            group += self._waiting  # They were admitted on a state that is now void.
+            self._waiting = []
+            self._layouts.clear()
+            for ledger in {*drafts, *self._ahead, *(entry.ledger for entry, _, _ in group)}:
+                ledger.roll_back()
+                self._remember(ledger)  # Trying its counts again also finds out when the store is back.
+        else:
             for ledger, draft in drafts.items():
-                if error:
-                    self._remember(ledger)  # Trying its counts again also finds out when the store is back.
-                elif ledger.seqs != draft.seqs:
-                    ledger.seqs = draft.seqs
-                    ledger.announce()
-                    ledger.committed(time.time() - now)
-            if not error:
-                self._layouts.update(layouts)
-            self._busy = bool(self._waiting)
-            if self._busy:
-                self._commit()
-
-        self._writer.submit(statements, done)
-
-
-class _Draft:
-    """A ledger as it will be if a group commits."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self.counts: Counts = ledger.counts.copy()
-        self.seqs = ledger.seqs.copy()
+                ledger.confirm(*draft, time.time() - began)
+        for _, _, committed in group:
+            resolve(committed, error)
+        self._busy = bool(self._waiting)
+        if self._busy:
+            self._commit()

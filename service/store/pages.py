@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...events.arrow.take import take
-from ...filters.accounting.kept_columns import SEQ, TIME
+from ...events.kernels.jit import Array
+from ...filters.accounting.kept_columns import PATHS, REPEAT, SEQ, TIME
 from ..errors import Gone
 from .batch_merger import Pile
 from .chunks import MAX_SEQ, TIME_TYPE, kept_by, last_seq, no_events, read_chunks, stored_schema
@@ -77,11 +78,19 @@ class _Page:
                 yield from self._archived(files)
                 self._cursor = key - self._base
         if self._pass_over(lost):
-            yield from read_chunks(self._connection, self._base, self._cursor, self._left, self._path)
+            yield from read_chunks(self._connection, self._base, self._cursor, self._left, self._choose)
             self._cursor = max(self._cursor, last_seq(self._connection, self._base))
 
+    def _choose(self, events: pa.RecordBatch) -> Array:
+        """A repeat is only for those who ask for its path, so that all others get each event once."""
+        if self._path is not None:
+            return kept_by(self._path, events[PATHS])
+        if events.schema.get_field_index(REPEAT) < 0:
+            return np.arange(len(events))
+        return np.flatnonzero(events[REPEAT].is_null())
+
     def _open(self, name: str, companion: bool, layout_id: bytes) -> ArchivedFile:
-        return ArchivedFile(self._folder / name, stored_schema(self._connection, layout_id)[0], companion)
+        return ArchivedFile(self._folder / name, stored_schema(self._connection, layout_id), companion)
 
     def _pass_over(self, lost: int) -> bool:
         """Move the cursor past the events up to `lost`, which are gone. Returns whether the page goes on."""
@@ -100,8 +109,8 @@ class _Page:
         if len(sources) > 1:  # Senders who disagree on a type take turns in a stream, and have a file each.
             sources = [heapq.merge(*map(_unbroken, sources), key=lambda batch: batch[SEQ][0].as_py())]
         for batch in sources[0]:
-            rows = np.arange(batch.num_rows) if path is None else kept_by(path, batch["sieve_paths"])
-            if len(rows := rows[: self._left]):
+            rows = self._choose(batch)[: self._left]
+            if len(rows):
                 yield batch if len(rows) == batch.num_rows else take(batch, rows)
 
     def _empty(self) -> pa.Table:
@@ -111,7 +120,7 @@ class _Page:
         if row := self._connection.execute(query.format("chunks"), keys).fetchone():
             return pa.Table.from_batches([no_events(self._connection, row[0])])
         row = self._connection.execute(query.format("files"), keys).fetchone()
-        schema = stored_schema(self._connection, row[0])[0] if row else pa.schema({SEQ: pa.int64(), TIME: TIME_TYPE})
+        schema = stored_schema(self._connection, row[0]) if row else pa.schema({SEQ: pa.int64(), TIME: TIME_TYPE})
         return pa.Table.from_batches([], schema)
 
 

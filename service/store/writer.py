@@ -31,9 +31,9 @@ _ROWS_A_STATEMENT = 16
 _MAX_BLOB = 900_000_000
 
 
-def storable(blob: Blob, beside: int = 0) -> Blob:
+def storable(blob: Blob) -> Blob:
     """Refuses what would fail the commit, and with it the other requests of the group."""
-    if len(blob) + beside > _MAX_BLOB:
+    if len(blob) > _MAX_BLOB:
         raise TooLarge(f"one batch keeps more than {_MAX_BLOB:,} bytes of events; send smaller batches")
     return blob
 

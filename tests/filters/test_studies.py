@@ -187,3 +187,22 @@ def test_rollback_brings_back_a_menu_with_its_deleted_model(server, name):
     assert client.rollback(name, to=2) == second
     history = json.loads(cli("history", name, "--url", server.url).stdout)
     assert [entry["menu"] for entry in history] == [first["menu"], second["menu"]] * 2
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_mended_path_has_all_its_events_after_a_replay(server, name, archived):
+    client, ids = server.client, np.arange(1000)
+    client.activate(name, {"id": "n", "paths": {"mended": {"when": "x > 0"}, "half": {"prescale": 2}}})
+    half = client.send(name, pa.table({"n": ids, "x": pa.nulls(1000, pa.float64())}))["kept"]
+    client.activate(name, {"id": "n", "paths": {"mended": {"when": "fill(x, 1) > 0"}, "half": {"prescale": 2}}})
+    assert client.replay(name)["kept"] == 1000 - half
+    if archived:
+        client.archive(name)
+    mended = client.read(name, path="mended")
+    assert sorted(mended["n"].to_pylist()) == ids.tolist()
+    assert mended["sieve_path_weights"].to_pylist() == [[1.0]] * client.rates(name)["paths"]["mended"]["kept"]
+    everything = client.read(name)
+    assert sorted(everything["n"].to_pylist()) == ids.tolist()
+    assert sum(everything["sieve_weight"].to_pylist()) == 2 * half
+    client.send(name, {"n": [1000], "x": [1.0]})
+    assert client.read(name, after=1000, limit=1)["n"].to_pylist() == [1000]

@@ -116,7 +116,7 @@ def test_a_prescale_goes_by_the_value_of_an_id_whatever_its_type():
     large = pa.array(range(2**64 - 1000, 2**64), "uint64")
     assert 150 < trigger.run({"n": large}).counts["kept"] < 250
     assert 150 < trigger.run({"n": [f"ZTF{n}" for n in range(1000)]}).counts["kept"] < 250
-    assert "needs an id" in trigger.run({"n": [1, None]}).errors["sieve_error"][0].as_py()
+    assert 'column "n" is null' in trigger.run({"n": [1, None]}).errors["sieve_error"][0].as_py()
 
 
 @pytest.mark.parametrize("identity", [{"id": "n"}, {}])
@@ -189,3 +189,21 @@ def test_the_pool_follows_the_cpu_quota(tmp_path, text, cores):
 
 def test_spreading_nests_and_keeps_order():
     assert spread(lambda i: sum(spread(lambda j: i * j, range(20))), range(20)) == [190 * i for i in range(20)]
+
+
+def test_an_event_with_no_weight_is_an_error_event():
+    trigger = es.Trigger({"weight": "w", "paths": {"p": {"when": "x > 0"}}})
+    result = trigger.run({"x": [1, 1, 1, -1], "w": [2.0, None, np.inf, None]})
+    assert result.kept["sieve_weight"].to_pylist() == [2]
+    null, infinite = result.errors["sieve_error"].to_pylist()
+    assert 'column "w" is null' in null
+    assert "its weight is infinite" in infinite
+
+
+@pytest.mark.parametrize("null", ["null", "~", ""])
+def test_a_null_in_yaml_leaves_a_key_unset(null):
+    text = f"id: {null}\ntime: {null}\nweight: {null}\npaths:\n  null: {null}\n  q:\n    max_rate: {null}\n"
+    assert es.Trigger(text).menu.document() == {"paths": {"null": {}, "q": {}}}
+    assert es.Trigger("weight: 'null'\npaths: {p: {}}").menu.weight == "null"
+    with pytest.raises(es.SieveError, match="when"):
+        es.Trigger(f"paths:\n  p:\n    when: {null}\n")

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -67,4 +69,25 @@ def test_a_model_file_gives_the_same_card_and_scores(released, name):
 
 def test_a_data_folder_gives_the_same_answers_and_goes_on_with_its_state(released, tmp_path):
     with Server(shutil.copytree(released / "data", tmp_path / "data"), archive_seconds=1e9) as server:
+        check_folder(server, released)
+
+
+KILLED_HALF_WAY = """
+import os, pathlib, sys
+from eventsieve.service.store import database, migrations
+
+def copy_and_die(connection, copy=migrations._copy_chunks):
+    connection.execute("PRAGMA cache_size = 1")  # So that the unfinished work reaches the disk.
+    copy(connection)
+    os.kill(os.getpid(), 9)
+
+migrations._copy_chunks = copy_and_die
+database.Database(pathlib.Path(sys.argv[1]))
+"""
+
+
+def test_a_migration_that_is_killed_half_way_loses_nothing(released, tmp_path):
+    folder = shutil.copytree(released / "data", tmp_path / "data")
+    assert subprocess.run([sys.executable, "-P", "-c", KILLED_HALF_WAY, folder]).returncode == -9
+    with Server(folder, archive_seconds=1e9) as server:
         check_folder(server, released)

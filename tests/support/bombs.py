@@ -16,6 +16,7 @@ import eventsieve as es
 from eventsieve.events.formats.hints import Hints
 from eventsieve.events.formats.registry import decode, recognise
 from eventsieve.events.limits import Allowance
+from eventsieve.filters.runner import Run
 
 MAX_BYTES, MAX_ROWS, CAP = 1 << 26, 1_000_000, 1 << 29
 MANY = 100_000
@@ -190,7 +191,7 @@ def judge(body):
     memory = np.frombuffer(body, np.uint8).copy()
     batches = list(decode(memory, recognise(body[:256]), Hints(), Allowance(MAX_BYTES, MAX_ROWS)))
     when = "any(tags == x)" if "tags" in batches[0].layout.names else "true"
-    es.Trigger({"paths": {"p": {"when": when}}}).evaluate(batches)
+    Run(es.Trigger({"paths": {"p": {"when": when}}}).runner).evaluate(batches)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,9 @@ from eventsieve.events.formats.hints import Hints
 from eventsieve.events.formats.output import encode
 from eventsieve.events.formats.registry import Format, decode
 from eventsieve.events.limits import Allowance
-from eventsieve.filters.result import Result
-from eventsieve.filters.stages.state import START, Clock
+from eventsieve.filters.runner import Run
+from eventsieve.filters.stages.clock import Clock
+from eventsieve.filters.stages.state import Keeper
 from eventsieve.service.warmup import warm_up
 
 NUMBERS = [1, 0, None, 3, 2, 2]
@@ -118,8 +119,7 @@ def judge_body(draw, *forms):
     body = damaged(draw, gzip.compress(body, mtime=0) if draw.random() < 0.01 else body, originals(forms))
     hints = draw.choice([trigger.program.text_hints, Hints()])
     batches = list(decode(np.frombuffer(body, np.uint8).copy(), form, hints, Allowance(1 << 22, 10_000)))
-    outcomes, _ = trigger.admit(trigger.evaluate(batches), START, Clock(0))
-    result = Result(trigger.program.legend, outcomes)
+    result = Run(trigger.runner).admit(Keeper(), Clock(0), batches)
     for table in (result.kept, result.errors):
         table.validate(full=True)
     encode(result.kept, draw.choice(list(Format)))

@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 
 import eventsieve as es
 from eventsieve.events.expressions.functions import MATHS, REDUCTIONS
-from eventsieve.filters.menu.schema import Menu, Path, load_menu
+from eventsieve.filters.menu.loading import load_menu
+from eventsieve.filters.menu.schema import Menu, Path
 from eventsieve.models.options import Options
 from eventsieve.service.cli.main import app
 

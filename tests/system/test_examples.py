@@ -14,7 +14,7 @@ import uproot
 from running import ROOT, cli
 
 import eventsieve as es
-from eventsieve.filters.menu.schema import load_menu
+from eventsieve.filters.menu.loading import load_menu
 
 
 def selected(menu, table, expected):

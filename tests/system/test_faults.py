@@ -26,7 +26,7 @@ import pytest
 from running import ARROW, Server, eventually, steady_port, stream
 
 import eventsieve as es
-from eventsieve.filters.menu.schema import load_menu
+from eventsieve.filters.menu.loading import load_menu
 from eventsieve.service.client import transport
 from eventsieve.service.engine import Engine
 from eventsieve.service.errors import Unavailable

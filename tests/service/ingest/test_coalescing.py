@@ -11,7 +11,7 @@ from running import ARROW, stream
 
 import eventsieve as es
 from eventsieve.events.arrow.tables import table_of
-from eventsieve.filters.menu.schema import load_menu
+from eventsieve.filters.menu.loading import load_menu
 from eventsieve.service.engine import Engine
 from eventsieve.service.http.access import Access
 from eventsieve.service.http.app import App

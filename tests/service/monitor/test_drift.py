@@ -12,7 +12,6 @@ from running import cli
 from scipy import stats
 
 import eventsieve as es
-from eventsieve.events.arrow.batch import Batch
 from eventsieve.service.monitor.bands import judge
 from eventsieve.service.monitor.drift import Drift
 
@@ -100,7 +99,7 @@ def test_the_sample_is_even_however_the_stream_is_batched(model, extra):
     edges = [*range(2000), *range(2000, 20_000, 100), 20_000, count]
     for _ in range(3):
         for start, end in itertools.pairwise(edges):
-            trigger.evaluate([Batch.of(batch[start:end])])
+            trigger.run(batch[start:end])
         sampled += [np.array(part.events.arrow["x"]) for part in trigger.sample.close_period()]
     sampled = np.concatenate(sampled)
     assert len(sampled) == pytest.approx(3000, rel=0.05)

@@ -10,7 +10,7 @@ from running import Server, cli
 from scipy import stats
 
 import eventsieve as es
-from eventsieve.filters.menu.schema import load_menu
+from eventsieve.filters.menu.loading import load_menu
 from eventsieve.service.monitor.efficiency import Estimate
 from eventsieve.service.monitor.kept import ROW, Group
 

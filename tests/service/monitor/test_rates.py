@@ -11,7 +11,7 @@ from running import cli, stream
 from scipy import stats
 
 import eventsieve as es
-from eventsieve.filters.accounting.counts import PAIRED, SEEN, Scheme
+from eventsieve.filters.accounting.counts import PAIRED, Counts, Scheme
 from eventsieve.models.intervals import Sum, binomial, lowest_share, poisson
 from eventsieve.service.monitor import rates as reports
 from eventsieve.service.store.database import Database
@@ -130,24 +130,25 @@ def test_history_takes_bounded_space_and_windows_stay_exact(tmp_path):
     ages = [age for (start, gap), (end, _) in itertools.pairwise(gaps) for age in range(start, end, -gap)]
     times = (now := 3650 * day + 12_345) - np.array(ages)
     with contextlib.closing(Database(tmp_path)) as database:
-        ledger, connection, one = Ledger(1, 0.0), database.connection, np.arange(scheme.size) == SEEN
-        ledger.counts.add(scheme)
+        ledger, connection, one = Ledger(1, 0.0), database.connection, Counts(scheme)
+        one.seen = 1
+        ledger.totals = ledger.totals.under(scheme)
         connection.execute("BEGIN")
         for moment in times.tolist():
-            ledger.counts.add(scheme, one)
-            for statement in ledger.record(ledger.counts, moment):
+            for statement in ledger.record([one], moment):
                 connection.execute(*statement)
+            ledger.confirm([one], ledger.seqs, 0)
         old = connection.execute("SELECT count(*) FROM counts WHERE second < ?", (now - 731 * day,)).fetchone()[0]
         assert old <= 9
         assert connection.execute("SELECT count(*) FROM counts").fetchone()[0] < 0.8 * len(times)
         for window in (60, 3000, 3590, 7200, 2.5 * day, 90 * day, 3000 * day):
-            counts, seconds = ledger.window(ledger.counts, connection, window, now)
+            counts, seconds = ledger.window(ledger.totals, connection, window, now)
             assert window <= seconds <= 1.13 * window
             assert counts.report()["seen"] == (times >= now - seconds).sum()
-            for start, length, own in reports.periods(ledger, ledger.counts, connection, window, None, now):
+            for start, length, own in reports.periods(ledger, ledger.totals, connection, window, None, now):
                 assert own.report()["seen"] == ((start <= times) & (times < start + length)).sum()
         with pytest.raises(es.SieveError, match="take longer"):
-            reports.periods(ledger, ledger.counts, connection, day, 1, now)
+            reports.periods(ledger, ledger.totals, connection, day, 1, now)
 
 
 @pytest.mark.parametrize(("hits", "trials"), [(0, 10), (3, 10), (10, 10), (41, 10**9)])

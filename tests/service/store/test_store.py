@@ -147,7 +147,7 @@ def test_readers_that_overlap_do_not_make_the_log_grow_for_ever(tmp_path, monkey
     async def write(database):
         with contextlib.closing(writer.Writer(database.connection)) as writing:
             for _ in range(200):
-                await writing.write(("INSERT INTO layouts VALUES (randomblob(16), ?, NULL)", [blob]))
+                await writing.write(("INSERT INTO layouts VALUES (randomblob(16), ?)", [blob]))
                 sizes.append((tmp_path / "eventsieve.db-wal").stat().st_size)
 
     with contextlib.closing(Database(tmp_path)) as database, ThreadPoolExecutor() as pool:

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...events.arrow.batch import Batch, joined
-from ...events.expressions.values import Frame
 from ...events.kernels.jit import Array
-from ..menu.plan import Plan
-from ..menu.program import Program
+from .program import Program
 
 #: A period's sample has this many events, or fewer if scoring them would take more than so many nanoseconds.
 _SIZE, _LEAST, _WORK = 1000, 100, 50e6
@@ -37,15 +35,16 @@ class Sample:
         self.seen, self._drawn = 0, list[Drawn]()
         #: A period is expected to see at least so many events, which spares drawing many only to thin them.
         self._expected = 1
-        self._random = random.Random(program.legend.menu)
+        self._random = random.Random(program.menu_hash)
 
-    def offer(self, plan: Plan, batch: Batch) -> None:
+    def offer(self, batch: Batch, incoming: Array) -> None:
+        """`incoming` has each event's weight, or is empty."""
         self.seen = seen = self.seen + batch.rows
         chance = self._size / (seen if seen > self._expected else self._expected)
         if (wanted := batch.rows * chance - self._random.random()) <= 0:
             return
         rows = np.array(sorted(self._random.sample(range(batch.rows), min(math.ceil(wanted), batch.rows))))
-        weights = plan.weight.evaluate(Frame(batch), rows).data if plan.weight else None
+        weights = incoming[rows] if len(incoming) else None
         if not batch.layout.flat:
             events = self._narrowed(batch).take(rows)
         elif len(batch.layout.names) > _NARROW:

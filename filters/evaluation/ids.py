@@ -11,17 +11,8 @@ from ...events.expressions.access import Record, column
 from ...events.expressions.nodes import AsFloat, Node
 from ...events.expressions.values import Frame, Kind, Rows, Values, either
 from ...events.formats.hints import Hints
-from ...events.kernels.jit import Array, char, inline, kernel
-
-#: The step of SplitMix64, whose output function `mix` is.
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-@inline
-def mix(x: np.uint64) -> np.uint64:
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+from ...events.kernels.jit import Array, char, kernel
+from ..stages.draws import GOLDEN, mix
 
 
 @kernel

@@ -10,7 +10,8 @@ from ...events.errors import Invalid, SieveError, no_such
 from ...events.expressions import syntax
 from ...events.expressions.reading import Use, hints_from
 from ...events.formats.hints import Hints
-from .schema import Menu
+from ..menu.schema import Menu
+from ..stages.rule import inputs_of
 
 _MAX_CHAIN = 100
 
@@ -41,9 +42,9 @@ class ParsedMenu:
         self.trees: dict[str, dict[str, ast.expr]] = {}
         self.uses: dict[str, list[Use]] = {}
         for name, path in menu.paths.items():
-            texts = {"when": path.when, "rank": path.rank, "key": path.once_per.key if path.once_per else None}
+            texts = {"when": path.when} | {role: wanted.text for role, wanted in inputs_of(path).items()}
             with at(f'path "{name}"'):
-                trees = {key: syntax.parse(text) for key, text in texts.items() if text is not None}
+                trees = {key: syntax.parse(text) for key, text in texts.items()}
                 if path.enabled:
                     self.trees[name] = trees
                     self.uses[name] = [use for tree in trees.values() for use in self._follow(tree, ())[0]]
@@ -54,10 +55,6 @@ class ParsedMenu:
             if name not in menu.define:
                 raise Invalid(f"store: {no_such('definition', name, menu.define)}")
             self.other_uses = self.other_uses + self._uses[name][0]
-        #: Whether its budgets or cooldowns must be told when events arrive.
-        self.needs_clock = not menu.time and any(
-            path.max_rate or path.once_per or (path.keep and "%" not in path.keep) for path in self.paths.values()
-        )
 
     def _definition(self, name: str, chain: tuple[str, ...]) -> tuple[list[Use], int]:
         if name in chain:
@@ -85,18 +82,18 @@ class ParsedMenu:
 
     def hints(self) -> Hints:
         """How to read text for this menu, apart from its models' features."""
-        menu, declared = self.menu, {name: pa.type_for_alias(kind) for name, kind in self.menu.types.items()}
-        keys = {
-            syntax.column_name(key) for trees in self.trees.values() if isinstance(key := trees.get("key"), ast.Name)
-        }
+        menu = self.menu
+        declared = {name: pa.type_for_alias(kind) for name, kind in menu.types.items()}
+        keys = {syntax.column_name(tree) for tree in self.key_trees() if isinstance(tree, ast.Name)}
         own = Hints(needed=frozenset(menu.id), ids=frozenset(menu.id) | keys, declared=declared)
         read = hints_from(use for use in self.every_use() if use[0].id not in menu.models)
         return own | read | Hints.for_numbers([menu.weight] if menu.weight else [])
 
-    def check_clock(self, input_rate: float | None) -> None:
-        """Refuse to judge a file by the time it takes to read."""
-        if self.needs_clock and not input_rate:
-            raise Invalid(
-                "this menu's budgets or cooldowns need to know when events happened; "
-                "give it a `time`, or state the input rate"
-            )
+    def key_trees(self) -> list[ast.expr]:
+        """The expressions by which stages tell entities apart."""
+        return [
+            self.trees[name][role]
+            for name, path in self.paths.items()
+            for role, wanted in inputs_of(path).items()
+            if wanted.sort == "word"
+        ]

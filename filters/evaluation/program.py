@@ -1,6 +1,7 @@
 """A parsed menu with its models in hand: all that can be known before any event is seen."""
 
 import ast
+import itertools
 import json
 import math
 from collections.abc import Mapping
@@ -15,71 +16,80 @@ from ...events.expressions.comparisons import EQUAL, GREATER, LESS, OUTCOMES, mi
 from ...events.expressions.reading import Use
 from ...events.expressions.syntax import conjuncts
 from ...events.formats.dialect import Dialect
+from ...events.kernels.jit import Array
 from ...models.model import Model
 from ...models.scorer import EXACT, Band
+from ..accounting import weights
 from ..accounting.counts import Scheme
-from ..accounting.kept_columns import RESERVED, Legend
-from ..rules import Rule
+from ..accounting.kept_columns import RESERVED
+from ..menu.schema import Menu
+from ..stages.rule import Rule
+from ..stages.state import State
 from .parsed import ParsedMenu, at
-from .schema import Menu
-
-# The columns of `Program.table`. STAGED is 1 more than a staged path's place among those, and else 0.
-PRESCALE, SALT, STRICT, STAGED, SHADOW = range(5)
 
 
 class Program(ParsedMenu):
     def __init__(self, menu: Menu, models: Mapping[str, Model], dialect: Dialect | None = None) -> None:
         """`models` holds a model for each alias of the menu."""
         super().__init__(menu)
-        #: For each model in use, the numbers of the paths that use it.
-        self.users: dict[str, list[int]] = {alias: [] for use in self.other_uses if (alias := _alias(use, models))}
-        self.rules: list[Rule] = []
-        for number, (name, uses) in enumerate(self.uses.items()):
+        #: For each path, the aliases of the models that it uses.
+        self._aliases = {}
+        for name, uses in self.uses.items():
             with at(f'path "{name}"'):
-                aliases = [alias for alias in dict.fromkeys(_alias(use, models) for use in uses) if alias]
-            for alias in aliases:
-                self.users.setdefault(alias, []).append(number)
-            path = self.paths[name]
-            meaning = json.dumps(
-                [path.when, path.rank, menu.define, menu.time, [models[alias].digest for alias in aliases]]
-            )
-            self.rules.append(Rule(name, path, menu.seed, meaning))
-        self.models = {alias: model for alias, model in models.items() if alias in self.users}
+                self._aliases[name] = _aliases_in(uses, models)
+        used = {*_aliases_in(self.other_uses, models), *itertools.chain(*self._aliases.values())}
+        self.models = {alias: model for alias, model in models.items() if alias in used}
         for name in menu.store:
             if f"sieve_{name}" in RESERVED or name.removesuffix("_score") in self.models:
                 raise Invalid(f'store: "{name}" would be stored as sieve_{name}, which is taken; rename it')
         self.bands = {alias: self._band(alias) for alias in self.models}
-        #: The most that an event costs, roughly, in nanoseconds.
-        self.cost = sum(model.cost(self.bands[alias]) for alias, model in self.models.items())
-        self.cost += 2 * sum(len(uses) + 1 for uses in self.uses.values())
-        self.cost += sum(20 * rule.staged + 400 * bool(rule.path.once_per) for rule in self.rules)
         self.text_hints = reduce(or_, [model.hints for model in self.models.values()], self.hints()).using(dialect)
 
         pinned = menu.document() | {"models": {alias: model.digest for alias, model in models.items()}}
-        self.legend = Legend(
-            xxhash.xxh3_64_hexdigest(json.dumps(pinned).encode()), tuple(self.paths), tuple(self.models)
-        )
+        self.menu_hash = xxhash.xxh3_64_hexdigest(json.dumps(pinned).encode())
         #: For each path, the conditions of its cut flow.
         self.cuts = {name: conjuncts(trees["when"]) for name, trees in self.trees.items()}
-        self.scheme = Scheme(self.legend.menu, self.legend.paths, sum(len(cuts) - 1 for cuts in self.cuts.values()))
-        self.staged = [(number, rule) for number, rule in enumerate(self.rules) if rule.staged]
-        places = {number: place for place, (number, _) in enumerate(self.staged, 1)}
-        rows = [
-            (
-                rule.path.prescale,
-                rule.salt,
-                rule.path.unknown == "error" and not rule.path.shadow,
-                places.get(number, 0),
-                rule.path.shadow,
-            )
-            for number, rule in enumerate(self.rules)
-        ]
-        #: The rules as kernels read them.
-        self.table = np.array(rows, np.uint64).reshape(-1, SHADOW + 1)
-        self.drawing = np.array([rule.draws for rule in self.rules], bool)
-        self.draws = bool(self.drawing.any())
+        self.scheme = Scheme(self.menu_hash, tuple(self.paths), sum(len(cuts) - 1 for cuts in self.cuts.values()))
+
+        self.rules = [self._rule(name) for name in self.paths]
+        #: Those with a state, each with its number among all.
+        self.stateful_rules = [(number, rule) for number, rule in enumerate(self.rules) if rule.stateful]
+        self.rule_table = self._rule_table()
+        self.state_keys = {stage.key for rule in self.rules for stage in rule.stages if stage.key}
+        self.draws = any(rule.draws for rule in self.rules)
         #: Whether a decision depends on the events that came before.
-        self.stateful = (self.draws and not menu.id) or any(rule.remembers for rule in self.rules)
+        self.stateful = bool(self.stateful_rules) or (self.draws and not menu.id)
+        #: Whether its stages must be told when events arrive.
+        self.needs_clock = not menu.time and any(rule.timed for rule in self.rules)
+        #: The most that an event costs, roughly, in nanoseconds.
+        self.cost = sum(model.cost(self.bands[alias]) for alias, model in self.models.items())
+        self.cost += 2 * sum(len(uses) + 1 for uses in self.uses.values())
+        self.cost += sum(stage.cost for rule in self.rules for stage in rule.stages)
+
+    def _rule(self, name: str) -> Rule:
+        menu, path = self.menu, self.paths[name]
+        digests = [self.models[alias].digest for alias in self._aliases[name]]
+        return Rule(name, path, menu.seed, json.dumps([path.when, path.rank, menu.define, menu.time, digests]))
+
+    def _rule_table(self) -> Array:
+        """The rules as kernels read them."""
+        table = np.zeros((len(self.rules), weights.RULE_COLUMNS), np.int64)
+        for row, rule in zip(table, self.rules, strict=True):
+            row[weights.PRESCALE] = rule.path.prescale
+            row[weights.SALT] = rule.salt
+            row[weights.STRICT] = rule.path.unknown == "error" and not rule.path.shadow
+            row[weights.SHADOW] = rule.path.shadow
+            row[weights.NAME_BYTES] = len(rule.name.encode())
+            for bit, alias in enumerate(self.models):
+                row[weights.MODELS] |= np.int64(alias in self._aliases[rule.name]) << bit
+        for place, (number, _) in enumerate(self.stateful_rules, 1):
+            table[number, weights.STATEFUL] = place
+        return table
+
+    def thresholds(self, state: State) -> dict[str, float | None]:
+        """For each path with a threshold, the rank that an event now needs; None while it keeps all."""
+        shown = ((rule.name, rule.explain(state)) for _, rule in self.stateful_rules)
+        return {name: facts["threshold"] for name, facts in shown if "threshold" in facts}
 
     def _band(self, alias: str) -> Band:
         """The scores that matter, if every use of a model asks whether its score is above, or below, a constant."""
@@ -113,6 +123,10 @@ def _threshold(node: ast.AST, parent: ast.AST) -> tuple[int, float] | None:
             ):
                 return outcomes, float(other.value)
     return None
+
+
+def _aliases_in(uses: list[Use], models: Mapping[str, Model]) -> list[str]:
+    return [alias for alias in dict.fromkeys(_alias(use, models) for use in uses) if alias]
 
 
 def _alias(use: Use, models: Mapping[str, Model]) -> str | None:

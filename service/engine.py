@@ -16,7 +16,7 @@ from ..filters.menu.loading import load_menu
 from ..filters.menu.schema import Menu
 from ..filters.trigger import Trigger
 from .errors import Conflict, NotFound
-from .ingest.capacity import Gate, Room
+from .ingest.capacity import Gate, MemoryLimit
 from .settings import Settings
 from .store.archive import Archive, Stream
 from .store.chunks import ERRORS, KEPT, stream_base
@@ -38,7 +38,7 @@ def check_name(name: str) -> None:
 
 
 @dataclass(eq=False)
-class Station:
+class HostedTrigger:
     """A named trigger. A request takes `trigger` once, so it sees one menu however often that is swapped."""
 
     name: str
@@ -70,10 +70,10 @@ class Engine:
         self.journal, self.models = Journal(self.writer), Registry(database, self.writer)
         self.keys, self.archive = Keys(database, self.writer), Archive(database, self.writer, settings)
         self.upkeep = Upkeep(self.archive, self.keys, settings, self._streams)
-        self.room, self.gate = Room(settings), Gate(settings.max_queue_seconds)
+        self.memory, self.gate = MemoryLimit(settings), Gate(settings.max_queue_seconds)
         #: The requests that were refused, by status.
         self.refusals = Counter[int]()
-        self.stations: dict[str, Station] = {}
+        self.triggers: dict[str, HostedTrigger] = {}
         self.stopping = False
         self._changing = asyncio.Lock()
 
@@ -82,24 +82,24 @@ class Engine:
             for number, name, created in connection.execute("SELECT id, name, created FROM triggers").fetchall():
                 ledger = Ledger(number, created)
                 ledger.restore(connection)
-                station = self.stations[name] = Station(name, ledger)
+                hosted = self.triggers[name] = HostedTrigger(name, ledger)
                 query = "SELECT menu FROM menus WHERE trigger = ? ORDER BY id DESC LIMIT 1"
                 if text := connection.execute(query, (number,)).fetchone()[0]:
-                    station.trigger = await self.build(load_menu(json.loads(text)), from_history=True)
-                    ledger.totals = ledger.totals.under(station.trigger.program.scheme)
-                    station.trigger.program.thresholds(ledger.keeper.state)  # Restores the states before any request.
+                    hosted.trigger = await self.build(load_menu(json.loads(text)), from_history=True)
+                    ledger.totals = ledger.totals.under(hosted.trigger.program.scheme)
+                    hosted.trigger.program.thresholds(ledger.keeper.state)  # Restores the states before any request.
         for stream in self._streams():
             self.archive.sweep(stream)
         self.upkeep.start()
 
     def _streams(self) -> dict[Stream, int]:
-        return {stream: last for station in self.stations.values() for stream, last in station.streams().items()}
+        return {stream: last for hosted in self.triggers.values() for stream, last in hosted.streams().items()}
 
     def stop_waiting(self) -> None:
         """End the reads that wait for events, so that they do not hold up a shutdown."""
         self.stopping = True
-        for station in self.stations.values():
-            station.ledger.announce()
+        for hosted in self.triggers.values():
+            hosted.ledger.announce()
 
     async def close(self) -> None:
         await self.upkeep.close()
@@ -108,10 +108,10 @@ class Engine:
         self.keys.close()
         self.writer.close()
 
-    def station(self, name: str) -> Station:
-        if name not in self.stations:
-            raise NotFound(no_such("trigger", name, self.stations))
-        return self.stations[name]
+    def hosted(self, name: str) -> HostedTrigger:
+        if name not in self.triggers:
+            raise NotFound(no_such("trigger", name, self.triggers))
+        return self.triggers[name]
 
     async def build(self, menu: Menu, from_history: bool = False) -> Trigger:
         """A trigger with its models pinned. A menu from the history may use models that have since been deleted."""
@@ -124,30 +124,30 @@ class Engine:
         models = {version.reference: await self.models.load(version) for version in versions.values()}
         return await asyncio.to_thread(Trigger.sampling, pinned, models)
 
-    async def activate(self, name: str, menu: Menu, from_history: bool = False) -> Station:
+    async def activate(self, name: str, menu: Menu, from_history: bool = False) -> HostedTrigger:
         check_name(name)
         async with self._changing:
-            if twins := [other for other in self.stations if other != name and other.lower() == name.lower()]:
+            if twins := [other for other in self.triggers if other != name and other.lower() == name.lower()]:
                 raise Conflict(
                     f'"{name}" and trigger "{twins[0]}" would share a folder on some disks; choose another name'
                 )
             trigger, now = await self.build(menu, from_history), time.time()
-            station = self.stations.get(name) or Station(name, Ledger(len(self.stations) + 1, now))
-            number = station.ledger.number
+            hosted = self.triggers.get(name) or HostedTrigger(name, Ledger(len(self.triggers) + 1, now))
+            number = hosted.ledger.number
             created: Statement = "INSERT OR IGNORE INTO triggers VALUES (?, ?, ?, NULL)", (number, name, now)
             await self.writer.write(created, _menu_row(number, trigger))
-            async with station.turn:
-                previous = station.trigger.program.state_keys if station.trigger else set()
-                station.ledger.keeper.prune(previous | trigger.program.state_keys)
-                station.ledger.totals = station.ledger.totals.under(trigger.program.scheme)
-                station.trigger = trigger
-            self.stations[name] = station
-            return station
+            async with hosted.turn:
+                previous = hosted.trigger.program.state_keys if hosted.trigger else set()
+                hosted.ledger.keeper.prune(previous | trigger.program.state_keys)
+                hosted.ledger.totals = hosted.ledger.totals.under(trigger.program.scheme)
+                hosted.trigger = trigger
+            self.triggers[name] = hosted
+            return hosted
 
     def model_version(self, reference: str) -> Version:
         """Like `Registry.find`, but also a deleted version that a rollback has put back to work."""
         if any(
-            station.trigger and reference in station.trigger.menu.models.values() for station in self.stations.values()
+            hosted.trigger and reference in hosted.trigger.menu.models.values() for hosted in self.triggers.values()
         ):
             return self.models.ever[reference]
         return self.models.find(reference)
@@ -156,7 +156,7 @@ class Engine:
         """Every menu that a trigger has had, oldest first; None where it was deleted."""
         query = "SELECT time, hash, menu FROM menus WHERE trigger = ? ORDER BY id"
         with self.database.reading() as connection:
-            rows = connection.execute(query, (self.station(name).ledger.number,)).fetchall()
+            rows = connection.execute(query, (self.hosted(name).ledger.number,)).fetchall()
         return [
             {
                 "version": number,
@@ -167,7 +167,7 @@ class Engine:
             for number, (at, digest, text) in enumerate(rows, 1)
         ]
 
-    async def roll_back(self, name: str, version: int | None) -> Station:
+    async def roll_back(self, name: str, version: int | None) -> HostedTrigger:
         """Activate a menu from the history again; by default, the last before the present one."""
         history = self.history(name)
         earlier = history[:-1] if version is None else history[version - 1 : version]
@@ -179,10 +179,10 @@ class Engine:
 
     async def deactivate(self, name: str) -> None:
         async with self._changing:
-            station = self.station(name)
-            station.active()
-            await self.writer.write(_menu_row(station.ledger.number, None))
-            station.trigger = None
+            hosted = self.hosted(name)
+            hosted.active()
+            await self.writer.write(_menu_row(hosted.ledger.number, None))
+            hosted.trigger = None
 
     async def add_model(self, name: str, data: bytes) -> Version:
         check_name(name)
@@ -192,16 +192,16 @@ class Engine:
     async def delete_model(self, reference: str) -> None:
         async with self._changing:
             versions = self.models.matching(reference)
-            for station in self.stations.values():
+            for hosted in self.triggers.values():
                 for version in versions:
-                    if station.trigger and version.reference in station.trigger.menu.models.values():
-                        raise Conflict(f'trigger "{station.name}" uses {version.reference}; change its menu first')
+                    if hosted.trigger and version.reference in hosted.trigger.menu.models.values():
+                        raise Conflict(f'trigger "{hosted.name}" uses {version.reference}; change its menu first')
             with self.database.reading() as connection:
                 used = connection.execute("SELECT DISTINCT value FROM menus, json_each(menu, '$.models')").fetchall()
             await self.models.delete(versions, {reference for (reference,) in used})
 
     async def archive_now(self, name: str) -> None:
-        for stream, last in self.station(name).streams().items():
+        for stream, last in self.hosted(name).streams().items():
             while await self.archive.move(stream, last):
                 pass
 
@@ -212,7 +212,7 @@ class Engine:
 
         Events that retention has removed are passed over, or with `strict` are an error.
         """
-        ledger = self.station(name).ledger
+        ledger = self.hosted(name).ledger
         if path is not None and path not in (paths := ledger.totals.report()["paths"]):
             raise NotFound(f'trigger "{name}" has {no_such("path", path, paths)}')
         after = max(after, ledger.keeper.state.replayed) if stream == ERRORS else after

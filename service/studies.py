@@ -20,7 +20,7 @@ from ..filters.studies.backtest import Weighted, kept_by, predict
 from ..filters.studies.explain import explain
 from ..filters.studies.replay import Replay
 from ..filters.trigger import Trigger
-from .engine import Engine, Station
+from .engine import Engine, HostedTrigger
 from .ingest.intake import Call, Intake, Reply, on_thread
 from .store.chunks import ERRORS, KEPT, stream_base
 from .store.pages import read_page
@@ -34,9 +34,9 @@ async def backtest_stored(
     engine: Engine, name: str, menu: Menu, path: str | None, input_rate: float | None
 ) -> dict[str, Any]:
     """Try a menu on a trigger's zero-bias sample, against its active menu."""
-    station, candidate = engine.station(name), await engine.build(menu)
-    active, end = station.active(), station.ledger.seqs[KEPT]
-    mean_rate = station.ledger.totals.report()["seen"] / (time.time() - station.ledger.created)
+    hosted, candidate = engine.hosted(name), await engine.build(menu)
+    active, end = hosted.active(), hosted.ledger.seqs[KEPT]
+    mean_rate = hosted.ledger.totals.report()["seen"] / (time.time() - hosted.ledger.created)
     if not (path := path or active.menu.zero_bias_path()):
         raise Invalid(
             "the active menu has no zero-bias path, one with only a prescale; add one, or name a path to sample"
@@ -46,7 +46,7 @@ async def backtest_stored(
         menus = {past["menu"]: load_menu(past["document"]) for past in engine.history(name) if past["document"]}
         after = max(end - _SAMPLE, 0)
         while after < end:
-            page, after = read_page(engine.database, stream_base(station.ledger.number, KEPT), after, _PAGE, path)
+            page, after = read_page(engine.database, stream_base(hosted.ledger.number, KEPT), after, _PAGE, path)
             yield from (_as_sent(Batch.of(events), path, menus) for events in page.to_batches() if len(events))
 
     fallback = None if menu.time else mean_rate
@@ -68,29 +68,29 @@ def _as_sent(stored: Batch, path: str, menus: dict[str, Menu]) -> Weighted:
 
 
 async def explain_event(
-    engine: Engine, station: Station, trigger: Trigger, events: Iterator[Batch], row: int
+    engine: Engine, hosted: HostedTrigger, trigger: Trigger, events: Iterator[Batch], row: int
 ) -> dict[str, Any]:
     async with engine.gate.passage():
         event = await on_thread(lambda: one_event(events, row))
-    async with station.turn:
-        state = station.ledger.keeper.state
+    async with hosted.turn:
+        state = hosted.ledger.keeper.state
         return await on_thread(lambda: explain(trigger.program, event, state, Clock(time.time())))
 
 
 async def replay_errors(engine: Engine, name: str) -> dict[str, Any]:
     """Put the error stream, as it stands, to the active menu. Each page is committed together with its cursor."""
-    station = engine.station(name)
-    trigger = station.active()
+    hosted = engine.hosted(name)
+    trigger = hosted.active()
     counts = Counts(trigger.program.scheme)
-    end = station.ledger.seqs[ERRORS]
+    end = hosted.ledger.seqs[ERRORS]
     replayed = undecided = 0
-    async with station.replaying:
-        while (after := station.ledger.keeper.state.replayed) < end:
+    async with hosted.replaying:
+        while (after := hosted.ledger.keeper.state.replayed) < end:
             page, _ = await engine.page(name, ERRORS, after, min(_PAGE, end - after), None, 0)
             if not page.num_rows:  # Retention has removed the rest.
                 break
             run = Replay(trigger.runner, page)
-            intake = Intake(Call(engine, station, trigger), lambda result: Reply(result, rows=()), run)
+            intake = Intake(Call(engine, hosted, trigger), lambda result: Reply(result, rows=()), run)
             result, committed = await intake.finish(run.batches(), False, 0)
             if committed:
                 await committed

@@ -40,7 +40,7 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, method, path, began = dict(scope["headers"]), scope["method"], scope["path"], time.monotonic()
         call, scopes, status = calls.request_id(headers), scopes_for(method, path), 0
-        share = scope["share"] = self.engine.room.share()
+        reservation = scope["reservation"] = self.engine.memory.reservation()
 
         async def answer(message: Message) -> None:
             nonlocal status
@@ -62,7 +62,7 @@ class App:
                 raise
             await self.refuse(call, method, path, began, error)(scope, receive, answer)
         finally:
-            share.release()
+            reservation.release()
 
     def refuse(self, call: bytes, method: str, path: str, began: float, error: Exception) -> Response:
         """Count and log an error, and give its answer."""

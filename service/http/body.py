@@ -13,7 +13,7 @@ from ...events.formats.dialect import Dialect
 from ...events.formats.hints import Hints
 from ...events.formats.registry import Format, decode, is_quick, recognise
 from ...events.kernels.jit import Array, aligned
-from ..ingest.capacity import Share
+from ..ingest.capacity import Reservation
 from .media import stated_format
 
 Headers = dict[bytes, bytes]
@@ -46,14 +46,19 @@ class Body:
         "_limit",
         "_memory",
         "_offer",
-        "_share",
+        "_reservation",
         "_view",
         "form",
         "received",
     )
 
-    def __init__(self, headers: Headers, share: Share, limit: int | None = None, fingerprinted: bool = False) -> None:
-        self._share, self._limit = share, min(limit, share.max_body) if limit else share.max_body
+    def __init__(
+        self, headers: Headers, reservation: Reservation, limit: int | None = None, fingerprinted: bool = False
+    ) -> None:
+        self._reservation, self._limit = (
+            reservation,
+            min(limit, reservation.max_body) if limit else reservation.max_body,
+        )
         self._hash = xxhash.xxh3_128() if fingerprinted else None
         self._length = int(headers[b"content-length"]) if b"content-length" in headers else None
         self._check(self._length or 0)
@@ -67,7 +72,7 @@ class Body:
     def _check(self, size: int) -> None:
         if size > self._limit:
             raise TooLarge(f"the body is larger than {self._limit:,} bytes; send it in smaller parts")
-        self._share.hold(size + _READ_AHEAD)
+        self._reservation.hold(size + _READ_AHEAD)
 
     def is_within(self, size: int) -> bool:
         """Whether its stated length is at most this."""
@@ -77,7 +82,7 @@ class Body:
         """`offer` gets each batch that is ready early, and says whether the batches so far may be overwritten."""
         self.form = stated_format(headers)
         if offer and self.form is Format.ARROW_STREAM and b"content-encoding" not in headers:
-            self._decoder, self._offer = StreamDecoder(self._share), offer
+            self._decoder, self._offer = StreamDecoder(self._reservation), offer
 
     async def receive(self, fill: Fill) -> None:
         await fill(self)
@@ -145,7 +150,7 @@ class Body:
             return decoder.rest(self._memory, self._end), decoder.is_cheap(self._memory, self._end)
         form, hints = self.table_format(), hints.using(dialect)
         small = self._end <= _SMALL and is_quick(self.data, form, hints)
-        return decode(self.data, form, hints, self._share), small
+        return decode(self.data, form, hints, self._reservation), small
 
     def release(self) -> None:
         idle = _idle[len(self._memory)]

@@ -61,7 +61,7 @@ async def _fill(request: Request, body: Body) -> None:
 
 async def body_of(request: Request, engine: Engine, limit: int | None = None, table: bool = False) -> Body:
     headers = dict(request.scope["headers"])
-    body = Body(headers, request.scope["share"], limit)
+    body = Body(headers, request.scope["reservation"], limit)
     if table:
         body.expect_table(headers)
     await body.receive(partial(_fill, request))
@@ -76,5 +76,5 @@ async def run_hot(
     handler: hot.Handler, name: str, request: Request, engine: Engine, dialect: Dialect | None = None
 ) -> Response:
     headers, fill = dict(request.scope["headers"]), partial(_fill, request)
-    form, content, again = await handler(engine, name, headers, fill, request.scope["share"], dialect)
+    form, content, again = await handler(engine, name, headers, fill, request.scope["reservation"], dialect)
     return Response(content, media_type=form.value, headers={hot.REPLAYED: "true"} if again else None)

@@ -17,7 +17,7 @@ from ...filters.result import Result
 from ...filters.trigger import parsed_rate
 from ...models.model import Model
 from ..engine import Engine
-from ..ingest.capacity import Share
+from ..ingest.capacity import Reservation
 from ..ingest.coalescing import SMALL_BODY, Request, gather
 from ..ingest.intake import INLINE, Call, Intake, Reply, on_thread
 from ..ingest.summaries import summary
@@ -29,7 +29,7 @@ from .media import accepted_format
 #: An answer's format and body, and whether it was given before, to a request with the same idempotency key.
 Answer = tuple[Format, bytes, bool]
 #: Takes the name in the path. It waits for nothing before it calls `Fill`.
-Handler = Callable[[Engine, str, Headers, Fill, Share, Dialect | None], Coroutine[Any, Any, Answer]]
+Handler = Callable[[Engine, str, Headers, Fill, Reservation, Dialect | None], Coroutine[Any, Any, Answer]]
 INPUT_RATE, KEY = b"sieve-input-rate", b"idempotency-key"
 REPLAYED = "idempotent-replayed"
 
@@ -45,17 +45,17 @@ def route(path: str) -> tuple[Handler, str] | None:
 
 
 async def post_events(
-    engine: Engine, name: str, headers: Headers, fill: Fill, share: Share, dialect: Dialect | None
+    engine: Engine, name: str, headers: Headers, fill: Fill, reservation: Reservation, dialect: Dialect | None
 ) -> Answer:
-    station = engine.station(name)
-    key = (station.ledger.number, headers[KEY]) if KEY in headers else None
+    hosted = engine.hosted(name)
+    key = (hosted.ledger.number, headers[KEY]) if KEY in headers else None
     if key and (receipt := engine.keys.claim(key)):
-        return await _again(receipt, Body(headers, share, fingerprinted=True), fill)
+        return await _again(receipt, Body(headers, reservation, fingerprinted=True), fill)
     try:
-        form, trigger = accepted_format(headers.get(b"accept", b"")) or Format.JSON, station.active()
+        form, trigger = accepted_format(headers.get(b"accept", b"")) or Format.JSON, hosted.active()
         input_rate = parsed_rate(headers[INPUT_RATE]) if INPUT_RATE in headers else None
-        call = Call(engine, station, trigger, input_rate, perf_counter_ns())
-        body = Body(headers, share, None, key is not None)
+        call = Call(engine, hosted, trigger, input_rate, perf_counter_ns())
+        body = Body(headers, reservation, None, key is not None)
         early: list[Batch] = []
         gathers = form is Format.JSON and body.is_within(SMALL_BODY)
         reply = partial(_reply, form, key, body)
@@ -93,11 +93,11 @@ async def _again(receipt: Receipt, body: Body, fill: Fill) -> Answer:
 
 
 async def post_score(
-    engine: Engine, name: str, headers: Headers, fill: Fill, share: Share, dialect: Dialect | None
+    engine: Engine, name: str, headers: Headers, fill: Fill, reservation: Reservation, dialect: Dialect | None
 ) -> Answer:
     version, wanted = engine.models.find(name), accepted_format(headers.get(b"accept", b""))
     batches: list[Batch] = []
-    body = Body(headers, share)
+    body = Body(headers, reservation)
     body.expect_table(headers, batches.append)
     await body.receive(fill)
     model = await engine.models.load(version)

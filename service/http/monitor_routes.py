@@ -73,7 +73,7 @@ async def label(
     random: Annotated[bool, Query(description="These events were chosen at random to be labelled.")] = False,
 ) -> Response:
     """Label kept events, by the menu's ids. The last label of an id wins, and a null takes it back."""
-    ids, body = engine.station(name).active().menu.id, await body_of(request, engine, table=True)
+    ids, body = engine.hosted(name).active().menu.id, await body_of(request, engine, table=True)
     table, _ = body.rest(label_hints(ids, label), dialect)
     return _json(await monitor.truth.add(name, table or (), label, positive, random))
 

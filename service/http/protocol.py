@@ -70,7 +70,10 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, **arguments: Any) -> None:
         self._http = _Uvicorn(**arguments)
         self._app: App = arguments["config"].app
-        self._share, self._period = self._app.engine.room.share(), self._app.engine.settings.max_stall_seconds
+        self._reservation, self._period = (
+            self._app.engine.memory.reservation(),
+            self._app.engine.settings.max_stall_seconds,
+        )
         # The request that it is serving itself.
         self._handling: Coroutine[Any, Any, hot.Answer] | None = None
         self._head: Head
@@ -129,7 +132,7 @@ class Connection(asyncio.BufferedProtocol):
             self._body = None
             self._filled.set_exception(Unreadable(BROKEN_OFF))
         elif not self._handling:
-            self._share.release()
+            self._reservation.release()
 
     def pause_writing(self) -> None:
         self._http.pause_writing()
@@ -137,7 +140,7 @@ class Connection(asyncio.BufferedProtocol):
     def resume_writing(self) -> None:
         self._http.resume_writing()
         if not self._handling:
-            self._share.release()
+            self._reservation.release()
 
     def get_buffer(self, sizehint: int) -> memoryview:
         if self._body:
@@ -180,7 +183,7 @@ class Connection(asyncio.BufferedProtocol):
             self._app.access.check(head.headers, _SCOPES)
         except Exception as error:
             return self._refuse(error)
-        self._handling = head.handler(self._app.engine, head.name, head.headers, self._fill, self._share, None)
+        self._handling = head.handler(self._app.engine, head.name, head.headers, self._fill, self._reservation, None)
         self._step()
 
     def _pass_on(self, data: memoryview) -> None:
@@ -231,7 +234,7 @@ class Connection(asyncio.BufferedProtocol):
         http.lent, self._ahead, self._handling = False, b"", None
         sent = self._send(head, content, call, http.stopping or bool(self._left and self._fragile))
         if not (sent and http.flow.write_paused):  # An answer that the client is slow to read keeps its room.
-            self._share.release()
+            self._reservation.release()
         if sent and ahead:
             http.flow.resume_reading()
             self._received(ahead, memoryview(ahead), len(ahead))

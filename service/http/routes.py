@@ -26,20 +26,20 @@ operations = APIRouter(tags=["operations"])
 
 @triggers.get("", response_model=list[schemas.ActiveMenu])
 async def list_triggers(engine: Running) -> Response:
-    return JSONResponse([station.describe() for _, station in sorted(engine.stations.items()) if station.trigger])
+    return JSONResponse([hosted.describe() for _, hosted in sorted(engine.triggers.items()) if hosted.trigger])
 
 
 @triggers.put("/{name}", response_model=schemas.ActiveMenu, openapi_extra=takes(schemas.MENUS))
 async def activate(name: str, request: Request, engine: Running) -> Response:
     """Activate a menu. A bad one is refused, and the old one stays."""
-    station = await engine.activate(name, await menu_of(request, engine))
-    return JSONResponse(station.describe())
+    hosted = await engine.activate(name, await menu_of(request, engine))
+    return JSONResponse(hosted.describe())
 
 
 @triggers.get("/{name}", response_model=schemas.ActiveMenu)
 async def get_trigger(name: str, engine: Running) -> Response:
     """The active menu."""
-    return JSONResponse(engine.station(name).describe())
+    return JSONResponse(engine.hosted(name).describe())
 
 
 @triggers.delete("/{name}", status_code=204)
@@ -77,7 +77,7 @@ async def send(
 @triggers.get("/{name}/inputs", response_model=schemas.TriggerInputs)
 async def trigger_inputs(name: str, engine: Running) -> Response:
     """What a sender must know to read files as the trigger would. An ingest token may ask."""
-    program, created = (station := engine.station(name)).active().program, station.ledger.created
+    program, created = (hosted := engine.hosted(name)).active().program, hosted.ledger.created
     facts = {"created": datetime.fromtimestamp(created, UTC).isoformat(), "needs_input_rate": program.needs_clock}
     return JSONResponse(facts | {"columns": dump_hints(program.text_hints)})
 
@@ -117,7 +117,7 @@ async def _page(
 ) -> Response:
     form = accepted_format(request.headers.get("accept", "").encode("latin-1")) or Format.ARROW_STREAM
     table, cursor = await engine.page(name, stream, after or 0, limit, path, wait, strict=after is not None)
-    request.scope["share"].hold(2 * table.get_total_buffer_size())  # The table, and the answer made of it.
+    request.scope["reservation"].hold(2 * table.get_total_buffer_size())  # The table, and the answer made of it.
     content = await asyncio.to_thread(encode, table, form)
     return Response(content, media_type=form.value, headers={"Sieve-Cursor": str(cursor)})
 

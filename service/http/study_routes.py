@@ -45,9 +45,9 @@ async def explain(
     name: str, request: Request, engine: Running, dialect: TextOptions, row: Annotated[int, Query(ge=0)] = 0
 ) -> dict[str, Any]:
     """What the active menu would do with one event of the body, and why. Nothing changes."""
-    trigger, body = engine.station(name).active(), await body_of(request, engine, table=True)
+    trigger, body = engine.hosted(name).active(), await body_of(request, engine, table=True)
     events, _ = body.rest(trigger.program.text_hints, dialect)
-    return await studies.explain_event(engine, engine.station(name), trigger, events or iter(()), row)
+    return await studies.explain_event(engine, engine.hosted(name), trigger, events or iter(()), row)
 
 
 @router.post("/replay", response_model=schemas.Replayed)

@@ -12,16 +12,16 @@ from ..errors import Overloaded
 from ..settings import Settings
 
 
-class Room:
+class MemoryLimit:
     """The bytes that all requests in flight hold."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._most, self.used, self._lock = settings, settings.max_bytes_in_flight, 0, threading.Lock()
 
-    def share(self) -> "Share":
-        share = Share(self._settings.max_decoded_bytes, self._settings.max_rows)
-        share.room, share.max_body = self, self._settings.max_body_bytes
-        return share
+    def reservation(self) -> "Reservation":
+        reservation = Reservation(self._settings.max_decoded_bytes, self._settings.max_rows)
+        reservation.memory, reservation.max_body = self, self._settings.max_body_bytes
+        return reservation
 
     def resize(self, held: int, size: int) -> None:
         """A request on its own always fits; among others it must leave room for smaller ones."""
@@ -32,13 +32,13 @@ class Room:
             self.used = others + size
 
 
-class Share(Allowance):
+class Reservation(Allowance):
     """One request's part of the room: its body, what that decodes to or its answer, whichever is largest.
 
     Once it is released, another request may use it. A copy has no room, and only counts.
     """
 
-    room: Room | None = None
+    memory: MemoryLimit | None = None
     max_body = _held = 0
 
     def check(self, rows: int, size: int) -> None:
@@ -51,13 +51,13 @@ class Share(Allowance):
             self.hold(self.bytes)
 
     def hold(self, size: int) -> None:
-        if size > self._held and self.room:
-            self.room.resize(self._held, size)
+        if size > self._held and self.memory:
+            self.memory.resize(self._held, size)
             self._held = size
 
     def release(self) -> None:
-        if self.room:
-            self.room.resize(self._held, 0)
+        if self.memory:
+            self.memory.resize(self._held, 0)
         self._held = self.bytes = self.rows = 0
 
 

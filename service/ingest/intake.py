@@ -12,7 +12,7 @@ from ...filters.result import Result
 from ...filters.runner import Run, Superseded
 from ...filters.stages.clock import Clock
 from ...filters.trigger import Trigger
-from ..engine import Engine, Station
+from ..engine import Engine, HostedTrigger
 from ..errors import Unavailable
 from ..store.chunks import KEPT, Chunk, chunks_of
 from ..store.journal import Entry
@@ -32,7 +32,7 @@ class Call(NamedTuple):
     """What is known of a request before its body."""
 
     engine: Engine
-    station: Station
+    hosted: HostedTrigger
     trigger: Trigger
     input_rate: float | None = None
     #: By `perf_counter_ns`; 0 if its time is not to be counted.
@@ -91,11 +91,11 @@ class Intake(Generic[T]):
     async def _in_turn(self, size: int) -> tuple[T, asyncio.Future[None] | None]:
         if not self._run.stateful:
             return await self._commit(size)
-        async with self._call.station.turn:
+        async with self._call.hosted.turn:
             return await self._commit(size)
 
     async def _commit(self, size: int) -> tuple[T, asyncio.Future[None] | None]:
-        engine, station, trigger, _, began = self._call
+        engine, hosted, trigger, _, began = self._call
         result, chunks, reply = await on_thread(self._admit) if self._spent > 2 * INLINE else self._admit()
         # From here on nothing waits, so the journal gets the entries in the order of their states.
         try:
@@ -103,14 +103,14 @@ class Intake(Generic[T]):
         except Superseded as error:
             raise Unavailable(str(error)) from None
         if trigger.program.stateful_rules:
-            station.ledger.note_thresholds(trigger.program.menu_hash, trigger.program.thresholds(self._run.state))
+            hosted.ledger.note_thresholds(trigger.program.menu_hash, trigger.program.thresholds(self._run.state))
         counts = result.total
         counts.seen_bytes = size
         counts.kept_bytes = sum([chunk.events.nbytes for chunk in chunks if chunk.stream == KEPT])
         if began:
             counts.receive_ns = max(time.perf_counter_ns() - began - counts.evaluate_ns - counts.admit_ns, 0)
-        return reply.answer, engine.journal.add(Entry(station.ledger, counts, chunks), reply.rows)
+        return reply.answer, engine.journal.add(Entry(hosted.ledger, counts, chunks), reply.rows)
 
     def _admit(self) -> tuple[Result, list[Chunk], Reply[T]]:
-        result = self._run.admit(self._call.station.ledger.keeper, Clock(time.time(), self._call.input_rate))
+        result = self._run.admit(self._call.hosted.ledger.keeper, Clock(time.time(), self._call.input_rate))
         return result, chunks_of(result), self._reply(result)

@@ -15,7 +15,7 @@ from ...events.errors import SieveError
 from ...events.limits import Allowance
 from ...filters.accounting.kept_columns import WEIGHT
 from ...filters.evaluation.sample import Drawn
-from ..engine import Engine, Station
+from ..engine import Engine, HostedTrigger
 from . import heartbeats as gossip
 from . import topics
 from .broker import Broker, is_end
@@ -36,7 +36,7 @@ class Cluster:
         self._broker, self._engine, self._stopping = broker, engine, threading.Event()
         self._collector = Collector(broker, engine)
         #: Each is replaced and never changed, as several threads read them.
-        self._outputs: dict[Station, dict[str, topics.Topic]] = {}
+        self._outputs: dict[HostedTrigger, dict[str, topics.Topic]] = {}
         self._published: dict[str, str] = {}
         self._lags: dict[str, tuple[int | None, int | None]] = {}
         self._workers: defaultdict[str, dict[str, tuple[float, Heartbeat]]] = defaultdict(dict)
@@ -61,10 +61,10 @@ class Cluster:
     def _publish(self) -> None:
         publisher = Publisher(self._broker)
         while not self._stopping.wait(0.1):
-            for name, station in list(self._engine.stations.items()):
-                if station not in self._outputs:
-                    self._outputs = self._outputs | {station: topics.of_trigger(self._broker, name)}
-                trigger, note = station.trigger, publisher.published.get(name)
+            for name, hosted in list(self._engine.triggers.items()):
+                if hosted not in self._outputs:
+                    self._outputs = self._outputs | {hosted: topics.of_trigger(self._broker, name)}
+                trigger, note = hosted.trigger, publisher.published.get(name)
                 if trigger is None and note:
                     publisher.withdraw(name)
                 elif trigger and (note is None or note.menu != trigger.program.menu_hash):
@@ -90,8 +90,8 @@ class Cluster:
             self._stopping.wait(0.1)
             return
         roles = {
-            own[role].name: (station, role)
-            for station, own in outputs.items()
+            own[role].name: (hosted, role)
+            for hosted, own in outputs.items()
             for role in (topics.WORKERS, topics.SAMPLE)
         }
         starts = [TopicPartition(own[topics.SAMPLE].name, 0, OFFSET_END) for own in outputs.values()]
@@ -100,30 +100,30 @@ class Cluster:
             consumer.assign(starts)
             while self._going("listen") and outputs is self._outputs:
                 for message in (each for each in consumer.consume(1000, 0.2) if not is_end(each)):
-                    station, role = roles[message.topic()]
+                    hosted, role = roles[message.topic()]
                     with contextlib.suppress(SieveError):
-                        (self._hear if role == topics.WORKERS else _adopt_sample)(station, message)
+                        (self._hear if role == topics.WORKERS else _adopt_sample)(hosted, message)
 
-    def _hear(self, station: Station, message: Any) -> None:
+    def _hear(self, hosted: HostedTrigger, message: Any) -> None:
         heartbeat, now = Heartbeat.load(message.value()), time.time()
-        self._sources[station.name] = heartbeat.topic
-        heard = self._workers[station.name] | {heartbeat.worker: (min(message.timestamp()[1] / 1000, now), heartbeat)}
-        self._workers[station.name] = {name: each for name, each in heard.items() if each[0] > now - _SILENT_FAULT}
+        self._sources[hosted.name] = heartbeat.topic
+        heard = self._workers[hosted.name] | {heartbeat.worker: (min(message.timestamp()[1] / 1000, now), heartbeat)}
+        self._workers[hosted.name] = {name: each for name, each in heard.items() if each[0] > now - _SILENT_FAULT}
 
     def _measure(self) -> None:
         self._lags = {}  # After a failure, the last ones no longer hold.
         while not self._stopping.wait(_LAG_PERIOD):
             self._broker.admin.list_topics(timeout=5)  # So that an absent broker shows even with no trigger.
-            self._lags = {station.name: self._lag(station) for station in self._outputs}
+            self._lags = {hosted.name: self._lag(hosted) for hosted in self._outputs}
             self._going("measure")
 
-    def _lag(self, station: Station) -> tuple[int | None, int | None]:
+    def _lag(self, hosted: HostedTrigger) -> tuple[int | None, int | None]:
         """The offsets that no worker has judged, and those not yet stored, as far as they are known."""
-        source = self._sources.get(station.name, station.name)
+        source = self._sources.get(hosted.name, hosted.name)
         places = topics.Topic(source, self._broker.partitions(source)).places
-        judged = self._broker.committed(self._broker.group(station.name), places)
+        judged = self._broker.committed(self._broker.group(hosted.name), places)
         judged |= self._broker.offsets([place for place in places if judged[place] < 0], OFFSET_BEGINNING)
-        stored = {place: cursor.offset for place, cursor in self._collector.cursors_of(station).items()}
+        stored = {place: cursor.offset for place, cursor in self._collector.cursors_of(hosted).items()}
         ends = self._broker.offsets([*judged, *stored])
         lag, uncollected = (
             sum(max(ends[place] - offset, 0) for place, offset in each.items()) if each else None
@@ -138,13 +138,13 @@ class Cluster:
 
     def status(self) -> dict[str, Any]:
         faults = list(dict.fromkeys(thread.fault for thread in self._threads.values() if thread.fault))
-        triggers = {name: self._trigger(station) for name, station in self._engine.stations.items()}
+        triggers = {name: self._trigger(hosted) for name, hosted in self._engine.triggers.items()}
         return {"broker": self._broker.servers, "faults": faults, "triggers": triggers}
 
-    def _trigger(self, station: Station) -> dict[str, Any]:
-        menu, now = station.trigger.program.menu_hash if station.trigger else None, time.time()
-        cursors = self._collector.cursors_of(station).values()
-        lag, uncollected = self._lags.get(station.name, (None, None))
+    def _trigger(self, hosted: HostedTrigger) -> dict[str, Any]:
+        menu, now = hosted.trigger.program.menu_hash if hosted.trigger else None, time.time()
+        cursors = self._collector.cursors_of(hosted).values()
+        lag, uncollected = self._lags.get(hosted.name, (None, None))
         workers = [
             {
                 "id": name,
@@ -153,11 +153,11 @@ class Cluster:
                 "menu": beat.menu,
                 "partitions": sorted(beat.partitions),
             }
-            for name, (at, beat) in sorted(self._workers[station.name].items())
+            for name, (at, beat) in sorted(self._workers[hosted.name].items())
             if not beat.gone and at > now - (_SILENT_FAULT if beat.fault else _SILENT)
         ]
         return {
-            "published": self._published.get(station.name) == menu,
+            "published": self._published.get(hosted.name) == menu,
             "lag": lag,
             "uncollected": uncollected,
             # A zero until the stored counts are read would look like a fall, and then like new losses.
@@ -167,8 +167,8 @@ class Cluster:
         }
 
 
-def _adopt_sample(station: Station, message: Any) -> None:
-    trigger, headers, memory = station.trigger, dict(message.headers() or ()), as_memory(message.value() or b"")
+def _adopt_sample(hosted: HostedTrigger, message: Any) -> None:
+    trigger, headers, memory = hosted.trigger, dict(message.headers() or ()), as_memory(message.value() or b"")
     if trigger and trigger.sample and headers.get(gossip.MENU) == trigger.program.menu_hash.encode():
         seen = int(headers[gossip.SEEN])
         for batch in StreamDecoder(Allowance(1 << 26, 1 << 20)).rest(memory, len(memory)):

@@ -14,7 +14,7 @@ from ...events.errors import SieveError, Unreadable
 from ...events.limits import Allowance
 from ...filters.accounting.counts import Counts
 from ...filters.accounting.kept_columns import MENU, REPLAY, SEQ, TIME
-from ..engine import Engine, Station
+from ..engine import Engine, HostedTrigger
 from ..logs import log
 from ..store import chunks
 from ..store.journal import Entry
@@ -34,7 +34,7 @@ Content = Tally | list[chunks.Chunk]
 class Cursor:
     """How far one partition of an output topic is stored. A topic that is made anew has a new id."""
 
-    station: Station
+    hosted: HostedTrigger
     role: str
     topic_id: str
     number: int
@@ -52,12 +52,12 @@ class Collector:
         self._broker, self._engine, self._loop = broker, engine, asyncio.get_running_loop()
         self.cursors: dict[Place, Cursor] = {}
 
-    def cursors_of(self, station: Station) -> dict[Place, Cursor]:
-        return {place: cursor for place, cursor in self.cursors.items() if cursor.station is station}
+    def cursors_of(self, hosted: HostedTrigger) -> dict[Place, Cursor]:
+        return {place: cursor for place, cursor in self.cursors.items() if cursor.hosted is hosted}
 
-    def collect(self, stations: dict[Station, dict[str, topics.Topic]]) -> Generator[None, None, None]:
+    def collect(self, triggers: dict[HostedTrigger, dict[str, topics.Topic]]) -> Generator[None, None, None]:
         """Store the next messages of these triggers' topics at each step."""
-        cursors = dict(pair for station, outputs in stations.items() for pair in self._stored(station, outputs))
+        cursors = dict(pair for hosted, outputs in triggers.items() for pair in self._stored(hosted, outputs))
         earliest, moved = self._broker.offsets(cursors, OFFSET_BEGINNING), {}
         for place, cursor in cursors.items():
             if (first := earliest[place]) > cursor.offset:
@@ -69,10 +69,10 @@ class Collector:
         with contextlib.closing(self._broker.consumer()) as consumer:
             consumer.assign([TopicPartition(*place, cursor.offset) for place, cursor in self.cursors.items()])
             while True:
-                self._take(consumer.consume(_MESSAGES, 0.1), stations)
+                self._take(consumer.consume(_MESSAGES, 0.1), triggers)
                 yield
 
-    def _stored(self, station: Station, outputs: dict[str, topics.Topic]) -> Iterator[tuple[Place, Cursor]]:
+    def _stored(self, hosted: HostedTrigger, outputs: dict[str, topics.Topic]) -> Iterator[tuple[Place, Cursor]]:
         roles = {outputs[role].name: role for role in (*_STREAMS, topics.COUNTS)}
         described = self._broker.admin.describe_topics(TopicCollection(list(roles)), request_timeout=PATIENCE)
         query = "SELECT offset, dead_letters, lost FROM offsets WHERE topic = ? AND partition = ?"
@@ -81,22 +81,22 @@ class Collector:
             with self._engine.database.reading() as connection:
                 for number in range(len(topic.partitions)):
                     row = connection.execute(query, (str(topic.topic_id), number)).fetchone()
-                    yield (name, number), Cursor(station, role, str(topic.topic_id), number, *(row or (-1,)))
+                    yield (name, number), Cursor(hosted, role, str(topic.topic_id), number, *(row or (-1,)))
 
-    def _take(self, messages: list[Any], stations: dict[Station, dict[str, topics.Topic]]) -> None:
-        work: list[tuple[Station, Content]] = []
+    def _take(self, messages: list[Any], triggers: dict[HostedTrigger, dict[str, topics.Topic]]) -> None:
+        work: list[tuple[HostedTrigger, Content]] = []
         moved: dict[Place, Cursor] = {}
         for message in messages:
             at_end, place = is_end(message), (message.topic(), message.partition())
             cursor, dead = moved.get(place) or self.cursors[place], 0
             try:
                 if not at_end:
-                    work.append((cursor.station, content := _content(cursor.role, message.value())))
+                    work.append((cursor.hosted, content := _content(cursor.role, message.value())))
                     dead = content.dead_letters if isinstance(content, Tally) else 0
             except NewerFormat as error:  # It waits in its topic for a service that can read it.
                 raise Unreadable(f"cannot store offset {message.offset()} of {place[0]}: {error}") from None
             except SieveError as error:
-                self._set_aside(message, str(error), stations[cursor.station][topics.DEAD])
+                self._set_aside(message, str(error), triggers[cursor.hosted][topics.DEAD])
                 dead = 1
             if (offset := message.offset() + (not at_end)) > cursor.offset:
                 moved[place] = replace(cursor, offset=offset, dead_letters=cursor.dead_letters + dead)
@@ -108,14 +108,14 @@ class Collector:
         log.warning("offset %d of %s goes to %s: %.1000s", message.offset(), message.topic(), dead.name, reason)
         write(self._broker.producer(), letters(dead.name, message, reason, topics.message_limit(self._broker, dead)))
 
-    def _commit(self, work: list[tuple[Station, Content]], moved: dict[Place, Cursor]) -> None:
+    def _commit(self, work: list[tuple[HostedTrigger, Content]], moved: dict[Place, Cursor]) -> None:
         if moved:
             asyncio.run_coroutine_threadsafe(self._journal(work, moved), self._loop).result()
 
-    async def _journal(self, work: list[tuple[Station, Content]], moved: dict[Place, Cursor]) -> None:
+    async def _journal(self, work: list[tuple[HostedTrigger, Content]], moved: dict[Place, Cursor]) -> None:
         """What is added in one turn of the loop is one transaction."""
-        entries = [(_entry(station, content), ()) for station, content in work]
-        offsets = [(_entry(cursor.station, []), [cursor.row()]) for cursor in moved.values()]
+        entries = [(_entry(hosted, content), ()) for hosted, content in work]
+        offsets = [(_entry(cursor.hosted, []), [cursor.row()]) for cursor in moved.values()]
         await asyncio.gather(*filter(None, [self._engine.journal.add(*pair) for pair in [*entries, *offsets]]))
 
 
@@ -130,8 +130,8 @@ def _content(role: str, value: bytes | None) -> Content:
     return [chunks.chunk_of(stream, batch) for batch in batches if batch.rows]
 
 
-def _entry(station: Station, content: Content) -> Entry:
-    ledger = station.ledger
+def _entry(hosted: HostedTrigger, content: Content) -> Entry:
+    ledger = hosted.ledger
     if not isinstance(content, Tally):
         return Entry(ledger, Counts(ledger.totals.era.scheme), content)
     counts = Counts(content.scheme)

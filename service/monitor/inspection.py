@@ -23,8 +23,8 @@ _FACTS = {"seq": SEQ, "time": TIME, "paths": "sieve_paths", "weight": WEIGHT, "m
 
 async def newest(engine: Engine, name: str, stream: int, count: int) -> list[dict[str, Any]]:
     """The last few events, newest first, each with the columns that tell most."""
-    station = engine.station(name)
-    end, first = station.ledger.seqs[stream], station.trigger.menu.id if station.trigger else []
+    hosted = engine.hosted(name)
+    end, first = hosted.ledger.seqs[stream], hosted.trigger.menu.id if hosted.trigger else []
     after, pages = max(end - count, 0), []
     while after < end:
         page, after = await engine.page(name, stream, after, end - after, None, 0)
@@ -44,7 +44,7 @@ async def one(engine: Engine, name: str, stream: int, seq: int) -> dict[str, Any
         raise NotFound(f'trigger "{name}" has no such event of sieve_seq {seq}')
     columns = [column for column in page.column_names if column not in _FACTS.values()]
     (event,) = await asyncio.to_thread(_shown, page, columns)
-    trigger = engine.station(name).trigger
+    trigger = engine.hosted(name).trigger
     if not event["error"] and not (trigger and trigger.program.menu_hash == event["menu"]):
         documents = {entry["menu"]: entry["document"] for entry in engine.history(name)}
         if not (document := documents.get(event["menu"])):

@@ -70,7 +70,7 @@ class Index:
 
     async def catch_up(self) -> None:
         after = int(self.rows["seq"][-1]) if len(self.rows) else 0
-        async for page in pages(self._engine, self._name, after, self._engine.station(self._name).ledger.seqs[KEPT]):
+        async for page in pages(self._engine, self._name, after, self._engine.hosted(self._name).ledger.seqs[KEPT]):
             if not self.menus.keys() >= set(page[MENU].unique().to_pylist()):
                 past = self._engine.history(self._name)
                 self.menus = {entry["menu"]: load_menu(entry["document"]) for entry in past if entry["document"]}

@@ -82,7 +82,7 @@ class Labels:
     """A trigger's labels. Callers take turns."""
 
     def __init__(self, engine: Engine, name: str, ids: list[str]) -> None:
-        self._engine, self._number, self.index = engine, engine.station(name).ledger.number, Index(engine, name, ids)
+        self._engine, self._number, self.index = engine, engine.hosted(name).ledger.number, Index(engine, name, ids)
         #: The code of each class in the index, by its first spelling.
         self.codes: dict[Label, int] = {}
         #: The class that was last said to be the signal.

@@ -83,7 +83,7 @@ def of_service(engine: Engine) -> list[Point]:
         "store_up": not engine.journal.fault,
         "upkeep_up": not engine.upkeep.failed,
         "archive_bytes": engine.archive.bytes,
-        "in_flight_bytes": engine.room.used,
+        "in_flight_bytes": engine.memory.used,
         "waiting_requests": engine.gate.waiting,
     }
     refusals = dict.fromkeys([429, 503], 0) | engine.refusals  # A series that starts above 0 shows no increase.

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ..engine import Engine, Station
+from ..engine import Engine, HostedTrigger
 from ..logs import log
 from ..training.jobs import Jobs
 from . import metrics, rates
@@ -46,21 +46,21 @@ class Monitor:
     async def _keep_sampling(self) -> None:
         while True:
             await asyncio.sleep(_PERIOD / 5)
-            for station in list(self._engine.stations.values()):
-                if time.monotonic() - self._sampled.get(station.name, (0,))[0] >= _PERIOD:
-                    with _logged(f'measure the drift of "{station.name}"'):
-                        await self._look_at_sample(station)
+            for hosted in list(self._engine.triggers.values()):
+                if time.monotonic() - self._sampled.get(hosted.name, (0,))[0] >= _PERIOD:
+                    with _logged(f'measure the drift of "{hosted.name}"'):
+                        await self._look_at_sample(hosted)
 
     async def _restore_labels(self) -> None:
-        for name in list(self._engine.stations):
+        for name in list(self._engine.triggers):
             with _logged(f'read the labels of "{name}"'):
                 await self.truth.efficiency(name)
 
-    async def _look_at_sample(self, station: Station) -> None:
+    async def _look_at_sample(self, hosted: HostedTrigger) -> None:
         async with self._sampling:
-            if (trigger := station.trigger) and trigger.sample:
-                report = await asyncio.to_thread(self._drifts[station.name].update, trigger)
-                self._sampled[station.name] = time.monotonic(), trigger.program.menu_hash, report
+            if (trigger := hosted.trigger) and trigger.sample:
+                report = await asyncio.to_thread(self._drifts[hosted.name].update, trigger)
+                self._sampled[hosted.name] = time.monotonic(), trigger.program.menu_hash, report
 
     async def _reading(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def read() -> T:
@@ -70,9 +70,9 @@ class Monitor:
         return await asyncio.to_thread(read)
 
     async def rates(self, name: str, window: float | None) -> dict[str, Any]:
-        station = self._engine.station(name)
-        ledger, trigger = station.ledger, station.trigger
-        program, counts, thresholds = trigger.program if trigger else None, ledger.totals, _thresholds(station)
+        hosted = self._engine.hosted(name)
+        ledger, trigger = hosted.ledger, hosted.trigger
+        program, counts, thresholds = trigger.program if trigger else None, ledger.totals, _thresholds(hosted)
         report = await self._reading(
             lambda connection: rates.rates(*ledger.window(counts, connection, window, time.time()), program)
         )
@@ -83,22 +83,22 @@ class Monitor:
         return report | {"menu": program.menu_hash if program else None}
 
     async def history(self, name: str, window: float | None, step: float | None) -> list[dict[str, Any]]:
-        ledger = self._engine.station(name).ledger
+        ledger = self._engine.hosted(name).ledger
         counts, now = ledger.totals, time.time()
         return await self._reading(lambda db: rates.history(rates.periods(ledger, counts, db, window, step, now)))
 
     async def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
-        ledger, since = self._engine.station(name).ledger, time.time() - window if window else 0
+        ledger, since = self._engine.hosted(name).ledger, time.time() - window if window else 0
         return await self._reading(lambda connection: ledger.threshold_history(connection, since))
 
     async def drift(self, name: str, step: float | None) -> dict[str, Any]:
-        await self._look_at_sample(station := self._engine.station(name))
-        return await self._drift(station, step)
+        await self._look_at_sample(hosted := self._engine.hosted(name))
+        return await self._drift(hosted, step)
 
-    async def _drift(self, station: Station, step: float | None) -> dict[str, Any]:
-        models, paths, ledger = {}, {}, station.ledger
-        if trigger := station.trigger:
-            if (sampled := self._sampled.get(station.name)) and sampled[1] == trigger.program.menu_hash:
+    async def _drift(self, hosted: HostedTrigger, step: float | None) -> dict[str, Any]:
+        models, paths, ledger = {}, {}, hosted.ledger
+        if trigger := hosted.trigger:
+            if (sampled := self._sampled.get(hosted.name)) and sampled[1] == trigger.program.menu_hash:
                 models = sampled[2]
             counts, now = ledger.totals, time.time()
             paths = await self._reading(
@@ -109,18 +109,18 @@ class Monitor:
 
     async def metrics(self) -> bytes:
         snapshots = {}
-        for name, station in list(self._engine.stations.items()):
-            counts, program = station.ledger.totals, station.trigger.program if station.trigger else None
+        for name, hosted in list(self._engine.triggers.items()):
+            counts, program = hosted.ledger.totals, hosted.trigger.program if hosted.trigger else None
             labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
-            drift = await self._drift(station, None)
-            snapshots[name] = metrics.Snapshot(counts, program, _thresholds(station), drift, labelled)
+            drift = await self._drift(hosted, None)
+            snapshots[name] = metrics.Snapshot(counts, program, _thresholds(hosted), drift, labelled)
         return await asyncio.to_thread(
             metrics.exposition, snapshots, [*metrics.of_service(self._engine), *metrics.of_cluster(self.cluster())]
         )
 
 
-def _thresholds(station: Station) -> dict[str, float | None]:
-    trigger, ledger = station.trigger, station.ledger
+def _thresholds(hosted: HostedTrigger) -> dict[str, float | None]:
+    trigger, ledger = hosted.trigger, hosted.ledger
     return trigger.program.thresholds(ledger.keeper.state) | ledger.thresholds() if trigger else {}
 
 

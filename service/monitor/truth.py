@@ -21,7 +21,7 @@ from ...events.formats.registry import Format
 from ...events.kernels.jit import Array
 from ...filters.accounting.kept_columns import SEQ, WEIGHT
 from ...models.options import TAKEN_BY, Options
-from ..engine import Engine, Station
+from ..engine import Engine, HostedTrigger
 from ..errors import Conflict, NotFound
 from ..store.chunks import KEPT, MAX_SEQ
 from ..training.jobs import Job, Jobs
@@ -48,62 +48,62 @@ class Truth:
             own.index.close()
 
     @contextlib.asynccontextmanager
-    async def _turn(self, station: Station) -> AsyncIterator[Labels]:
-        async with self._turns[station.name]:
-            own, ids = self._labels.get(station.name), station.trigger.menu.id if station.trigger else []
+    async def _turn(self, hosted: HostedTrigger) -> AsyncIterator[Labels]:
+        async with self._turns[hosted.name]:
+            own, ids = self._labels.get(hosted.name), hosted.trigger.menu.id if hosted.trigger else []
             if own is None or (ids and own.index.ids != ids):
-                await (fresh := Labels(self._engine, station.name, ids)).restore()
+                await (fresh := Labels(self._engine, hosted.name, ids)).restore()
                 if own:
                     own.index.close()
-                own = self._labels[station.name] = fresh
+                own = self._labels[hosted.name] = fresh
             yield own
 
-    def has_labels(self, station: Station) -> bool:
+    def has_labels(self, hosted: HostedTrigger) -> bool:
         with self._engine.database.reading() as connection:
-            return labels.has_labels(connection, station.ledger.number)
+            return labels.has_labels(connection, hosted.ledger.number)
 
     async def add(
         self, name: str, table: Iterable[Batch], column: str | None, positive: str | None, random: bool
     ) -> dict[str, Any]:
-        station = self._engine.station(name)
-        if not (ids := station.active().menu.id):
+        hosted = self._engine.hosted(name)
+        if not (ids := hosted.active().menu.id):
             raise Invalid(f'the menu of "{name}" has no `id`, so a label cannot name its event; add one')
         posted = await asyncio.to_thread(labels.read, table, ids, column)
-        async with self._turn(station) as own:
+        async with self._turn(hosted) as own:
             if own.index.ids != ids:
                 raise Conflict("the menu's `id` changed while the labels were read; send them again")
-            _signal(station, [*own.codes, *posted.classes], positive or own.positive)
+            _signal(hosted, [*own.codes, *posted.classes], positive or own.positive)
             answer = await own.add(posted, random, positive)
-            self.latest[name] = await asyncio.to_thread(_figures, station, own, None, None, None)
+            self.latest[name] = await asyncio.to_thread(_figures, hosted, own, None, None, None)
         return answer
 
     async def efficiency(
         self, name: str, window: float | None = None, menu: str | None = None, positive: str | None = None
     ) -> dict[str, Any]:
-        station, plain = self._engine.station(name), not (window or menu or positive)
-        if name not in self.latest and not self.has_labels(station):
+        hosted, plain = self._engine.hosted(name), not (window or menu or positive)
+        if name not in self.latest and not self.has_labels(hosted):
             return _nothing(_NO_LABELS)
         if not (figures := self.latest.get(name) if plain else None):
-            async with self._turn(station) as own:
-                figures = await asyncio.to_thread(_figures, station, own, window, menu, positive)
+            async with self._turn(hosted) as own:
+                figures = await asyncio.to_thread(_figures, hosted, own, window, menu, positive)
                 if plain:
                     self.latest[name] = figures
-        return figures[0] | {"kept_since": station.ledger.seqs[KEPT] - figures[1] if figures[1] else 0}
+        return figures[0] | {"kept_since": hosted.ledger.seqs[KEPT] - figures[1] if figures[1] else 0}
 
     async def retrain(self, name: str, model: str | None, given: dict[str, Any]) -> Job:
         """Train the next version of a model like its last, on the labelled events. No menu changes."""
-        station = self._engine.station(name)
-        aliases = station.active().menu.models
+        hosted = self._engine.hosted(name)
+        aliases = hosted.active().menu.models
         if model is None and len(aliases) != 1:
             raise Invalid(
                 "say which model to retrain" + (f": {' or '.join(aliases)}" if aliases else "; the menu uses none")
             )
         version = self._engine.model_version(aliases.get(model, model) if model else next(iter(aliases.values())))
-        async with self._turn(station) as own:
+        async with self._turn(hosted) as own:
             rows = own.index.rows
             if not (labelled := rows["label"] > 0).any():
                 raise Invalid(f"{_NO_LABELS}, so there is nothing to train on")
-            signal = _signal(station, own.codes, given.get("positive") or own.positive)
+            signal = _signal(hosted, own.codes, given.get("positive") or own.positive)
             options = _options(version.card, given, signal if signal in own.codes else None)
             rows = _span(rows, labelled)
             weights = rows["weight"] * stand_ins(rows["group"], rows["label"] > 0, len(own.index.groups))
@@ -134,8 +134,8 @@ class Truth:
         return table_of(batches)
 
 
-def _signal(station: Station, classes: Iterable[Label], stated: str | None) -> Label:
-    models = station.trigger.program.models.values() if station.trigger else ()
+def _signal(hosted: HostedTrigger, classes: Iterable[Label], stated: str | None) -> Label:
+    models = hosted.trigger.program.models.values() if hosted.trigger else ()
     return labels.signal_among(classes, stated, models)
 
 
@@ -159,12 +159,12 @@ def _nothing(note: str) -> dict[str, Any]:
 
 
 def _figures(
-    station: Station, own: Labels, window: float | None, menu: str | None, positive: str | None
+    hosted: HostedTrigger, own: Labels, window: float | None, menu: str | None, positive: str | None
 ) -> tuple[dict[str, Any], int]:
     """By default for the newest menu that has labelled events, as a path may mean something else in another."""
     index, groups = own.index, list(own.index.groups)
     if menu and menu not in index.menus:
-        raise NotFound(f'trigger "{station.name}" has kept events under {no_such("menu", menu, index.menus)}')
+        raise NotFound(f'trigger "{hosted.name}" has kept events under {no_such("menu", menu, index.menus)}')
     rows, labelled = index.rows, index.rows["label"] > 0
     if window:
         labelled &= rows["time"] >= 1e6 * (time.time() - window)
@@ -176,7 +176,7 @@ def _figures(
     if menu not in index.menus:
         return _nothing(f"a worker kept the labelled events under menu {menu}, which was never active here"), 0
     try:
-        signal = _signal(station, own.codes, positive or own.positive)
+        signal = _signal(hosted, own.codes, positive or own.positive)
     except Invalid as error:  # The menu has since lost the model that told.
         return _nothing(str(error)), 0
     rows = _span(rows, labelled)[-_MOST_EVENTS:]

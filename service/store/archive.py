@@ -18,7 +18,7 @@ import pyarrow as pa
 from ...filters.accounting.kept_columns import SEQ, TIME
 from ..errors import Conflict
 from ..settings import Settings
-from .batch_merger import Pile
+from .batch_merger import BatchMerger
 from .chunks import MAX_SEQ, last_seq, layout_row, read_chunks, stream_base
 from .database import REWRITE, Database
 from .parquet import companion_of, write_file
@@ -109,13 +109,13 @@ class Archive:
             (oldest,) = connection.execute(query, (stream.base + after,)).fetchone()
             if until is None and 0 <= time.time() - oldest / 1e6 < self._settings.archive_seconds:
                 return [], 0  # Waiting makes larger files, and leaves the core to a burst while it lasts.
-            piles, newest = _piles(read_chunks(connection, stream.base, after))
+            mergers, newest = _mergers(read_chunks(connection, stream.base, after))
         layouts, files, total = [], [], 0
-        for pile in piles:
-            table = pile.table()
+        for merger in mergers:
+            table = merger.table()
             name = f"{stream.folder}/{table[SEQ][0].as_py():014}-{table[SEQ][-1].as_py():014}.parquet"
             total += (size := write_file(table, file := self._database.archive / name))
-            layouts.append(layout_row(pile.schema.serialize().to_pybytes()))
+            layouts.append(layout_row(merger.schema.serialize().to_pybytes()))
             own = size, companion_of(file).exists(), layouts[-1][0]
             files.append((stream.base + newest[SEQ][-1].as_py(), name, after + 1, newest[TIME][-1].value, *own))
         return inserts("layouts", layouts) + inserts("files", files), total
@@ -169,12 +169,12 @@ def _unlink(file: Path) -> None:
     companion_of(file).unlink(missing_ok=True)
 
 
-def _piles(batches: Iterator[pa.RecordBatch]) -> tuple[list[Pile], pa.RecordBatch]:
+def _mergers(batches: Iterator[pa.RecordBatch]) -> tuple[list[BatchMerger], pa.RecordBatch]:
     """A segment's events for each of its files, and its last batch."""
-    piles: list[Pile] = []
+    mergers: list[BatchMerger] = []
     for batch in batches:
-        if not any(pile.add(batch) for pile in piles):
-            piles.append(Pile(batch))
-        if sum(pile.bytes for pile in piles) >= _SEGMENT_BYTES or len(piles) == _SEGMENT_FILES:
+        if not any(merger.add(batch) for merger in mergers):
+            mergers.append(BatchMerger(batch))
+        if sum(merger.bytes for merger in mergers) >= _SEGMENT_BYTES or len(mergers) == _SEGMENT_FILES:
             break
-    return piles, batch
+    return mergers, batch

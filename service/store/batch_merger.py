@@ -16,7 +16,7 @@ def _size(batch: pa.RecordBatch) -> int:
     return int(batch.get_total_buffer_size() + _COLUMN_BYTES * batch.num_columns)
 
 
-class Pile:
+class BatchMerger:
     """A new column, or one that was all null, may join it; a changed type may not."""
 
     def __init__(self, first: pa.RecordBatch) -> None:

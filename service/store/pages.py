@@ -14,7 +14,7 @@ from ...events.arrow.take import take
 from ...events.kernels.jit import Array
 from ...filters.accounting.kept_columns import PATHS, REPEAT, SEQ, TIME
 from ..errors import Gone
-from .batch_merger import Pile
+from .batch_merger import BatchMerger
 from .chunks import MAX_SEQ, TIME_TYPE, kept_by, last_seq, no_events, read_chunks, stored_schema
 from .database import Database
 from .parquet import ArchivedFile
@@ -48,19 +48,19 @@ class _Page:
         self._connection, self._folder, self._base, self._path, self._strict = connection, folder, base, path, strict
         #: Everything up to the cursor is in the page, or not wanted.
         self._cursor, self._left = after, limit
-        self._pile: Pile | None = None
+        self._merger: BatchMerger | None = None
 
     def read(self) -> tuple[pa.Table, int]:
         with contextlib.closing(self._batches()) as batches:
             for batch in batches:
-                if self._pile is None:
-                    self._pile = Pile(batch)
-                elif not self._pile.add(batch):
+                if self._merger is None:
+                    self._merger = BatchMerger(batch)
+                elif not self._merger.add(batch):
                     break
                 self._cursor, self._left = batch[SEQ][-1].as_py(), self._left - batch.num_rows
-                if not self._left or self._pile.bytes >= _PAGE_BYTES:
+                if not self._left or self._merger.bytes >= _PAGE_BYTES:
                     break
-        return self._pile.table() if self._pile else self._empty(), self._cursor
+        return self._merger.table() if self._merger else self._empty(), self._cursor
 
     def _batches(self) -> Generator[pa.RecordBatch, None, None]:
         query = "SELECT key, first, name, companion, layout FROM files WHERE key > ? AND key <= ? ORDER BY key"
@@ -95,7 +95,7 @@ class _Page:
     def _pass_over(self, lost: int) -> bool:
         """Move the cursor past the events up to `lost`, which are gone. Returns whether the page goes on."""
         if lost > self._cursor:
-            if self._pile:
+            if self._merger:
                 return False
             if self._strict:
                 raise Gone(f"the events up to sieve_seq {lost} are no longer kept; go on with after={lost}")

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import eventsieve as es
-from eventsieve.models.training.search import NEIGHBOURS
+from eventsieve.models.kinds.knn import NEIGHBOURS
 
 
 def labelled(rows, correlated):
@@ -60,7 +60,7 @@ def one_fit(correlated):
     solvers = "lbfgs", "newton-cholesky", "newton-cg"
     ours, *peers = common.race(lambda: es.train(table, label="y", cv=0), *(lambda s=s: theirs(s) for s in solvers))
     work = f"Logistic fit, 1,000,000 x 28, {'correlated' if correlated else 'independent'}"
-    return Row(work, ours, min(peers), f"scikit-learn, {solvers[np.argmin(peers)]}", 2, "s")
+    return Row(work, ours, min(peers), f"scikit-learn, {solvers[np.argmin(peers)]}", None, "s")
 
 
 def peak_memory(kind, rows):

@@ -19,20 +19,20 @@ class Matrix:
 
     def times(self, events: Array) -> Array:
         """Each row's dot product with each event."""
-        return self._with(events, False)
+        return self._apply(events, False)
 
     def distances(self, events: Array) -> Array:
         """Each row's squared distance from each event."""
-        return self._with(events, True)
+        return self._apply(events, True)
 
-    def _with(self, events: Array, distance: bool) -> Array:
+    def _apply(self, events: Array, distance: bool) -> Array:
         out = np.empty((len(self._paired), events.shape[1]))
         _combine(events, self._paired, distance, out)
         return out[: len(self.rows)]
 
 
 def block_size(rows: int) -> int:
-    """The events of a block that stays in the second-level cache. No power of two, whose rows would share its sets."""
+    """How many events stay in the second-level cache. It is no power of two, whose rows would share cache sets."""
     return min(max(30_000 // rows & -2 * LANES, 6 * LANES), 4000) + LANES
 
 

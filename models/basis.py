@@ -1,4 +1,4 @@
-"""The steps between a model's inputs and its scorer, where centring and scaling alone will not do."""
+"""The steps between a model's inputs and its scorer: imputation, ranks, products, flags and projection."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -7,7 +7,6 @@ import numpy as np
 
 from ..events.kernels.jit import Array, kernel
 from .algebra import Matrix
-from .completion import completed
 from .features import Features
 from .inputs import Reads
 from .polynomial import MAX_DEGREE, MAX_TERMS, Polynomial, terms
@@ -41,7 +40,8 @@ class Basis:
 
     def __init__(self, reads: Reads, steps: Steps) -> None:
         self.steps, self._reads = steps, reads
-        self.numbers, self._gaps = len(reads.names) - len(reads.categories), steps.gaps.astype(np.int64)
+        self.numbers = len(reads.names) - len(reads.categories)
+        self._gaps = steps.gaps.astype(np.int64)
         self.polynomial = Polynomial(self.numbers, int(steps.degree))
         self._levels = [np.arange(len(levels))[:, None] for levels in reads.categories.values()]
         #: The flags, and all the rows of a block before any projection.
@@ -55,7 +55,8 @@ class Basis:
         count = len(reads.names) - len(reads.categories)
         if steps.degree.shape or not 1 <= steps.degree <= MAX_DEGREE or terms(count, int(steps.degree)) > MAX_TERMS:
             raise ValueError("its degree is too high")
-        basis, imputes = cls(reads, steps), steps.gaps.size > 0
+        basis = cls(reads, steps)
+        imputes = steps.gaps.size > 0
         sound = (
             steps.mean.shape == steps.spread_inverse.shape == (count,),
             steps.sentinels.ndim == steps.loadings.ndim == steps.axes.ndim == 2,
@@ -106,7 +107,8 @@ class Basis:
 
     def fill(self, values: Array) -> Array:
         """Fill the gaps in a block of numbers, and return where they were."""
-        steps, holed = self.steps, values[self._gaps]
+        steps = self.steps
+        holed = values[self._gaps]
         absent = np.isnan(holed)
         guesses = steps.fill[:, None]
         if steps.loadings.size and absent.any():
@@ -123,13 +125,15 @@ class Basis:
     def apply(self, inputs: Array, weights: Array | None = None) -> Array:
         """The block for a block of centred inputs, which it overwrites.
 
-        With `weights`, the numbers and their products give way to their weighted sum by each row of those.
+        With `weights`, the numbers and their products are replaced by one weighted sum for each row of weights.
         """
-        steps, values = self.steps, self.mark(inputs)[: self.numbers]
+        steps = self.steps
+        values = self.mark(inputs)[: self.numbers]
         at = self.polynomial.size if weights is None else len(weights)
         out = np.empty((at + self.flags, inputs.shape[1]))
         if len(self._gaps):
-            out[at : (at := at + len(self._gaps))] = self.fill(values)
+            out[at : at + len(self._gaps)] = self.fill(values)
+            at += len(self._gaps)
         if steps.knots.size:
             self.rank(values)
         values -= steps.mean[:, None]
@@ -148,7 +152,9 @@ class Basis:
 @kernel
 def _rank(knots: Array, ranks: Array, places: Array, block: Array) -> None:
     for j in range(len(block)):
-        values, edges, step = block[j], knots[j], KNOTS >> 1
+        values = block[j]
+        edges = knots[j]
+        step = KNOTS >> 1
         for i in range(len(values)):
             places[i] = 0
         while step:  # A step of every event's binary search at a time, so that no load waits for another.
@@ -157,7 +163,26 @@ def _rank(knots: Array, ranks: Array, places: Array, block: Array) -> None:
             step >>= 1
         absurd = 1e30 * max(edges[KNOTS - 1] - edges[0], 1.0)
         for i in range(len(values)):
-            x, at = values[i], places[i]
+            x = values[i]
+            at = places[i]
             low, high = edges[at], edges[np.uint32(min(at + 1, KNOTS - 1))]
             rank = at + (x - low) / (high - low) if low < x < high else ranks[j, at]
             values[i] = rank * (1 / (KNOTS - 1)) if abs(x) < absurd else np.nan
+
+
+def completed(values: Array, loadings: Array) -> Array:
+    """A standardised block with each NaN replaced by its expected value, given the event's other values.
+
+    Events are taken to be `loadings @ z` plus noise, with z and the noise standard normal up to one common factor.
+    """
+    absent = np.isnan(values)
+    filled, holed = np.where(absent, 0, values), np.flatnonzero(absent.any(0))
+    # The products of stacked matrices are made one by one, so an event's result does not depend on the others.
+    step = 1 + (1 << 18) // loadings.size
+    for start in range(0, len(holed), step):
+        events = holed[start : start + step]
+        seen = np.ascontiguousarray(loadings.T * ~absent.T[events, None])
+        known = np.ascontiguousarray(filled.T[events, :, None])
+        factors = np.linalg.solve(seen @ loadings + np.eye(loadings.shape[1]), seen @ known)
+        filled[:, events] = np.where(absent[:, events], (loadings @ factors)[:, :, 0].T, filled[:, events])
+    return filled

@@ -1,5 +1,6 @@
 """Numbers as a scorer reads them: named, with the centre and scale stored at training."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,14 @@ class Features:
         _load(pointers, rows, start, self.centre, self.residue, mean, self.scale, out)
         return out
 
+    def blocks(
+        self, pointers: Array, rows: Array, start: int, out: Array, size: int, mean: Array = _NONE
+    ) -> Iterator[tuple[Array, Array]]:
+        """`centred` for `size` events at a time, each block with its part of `out`."""
+        for first in range(0, len(out), size):
+            part = out[first : first + size]
+            yield self.centred(pointers, rows, start + first, len(part), mean), part
+
 
 def pointers_over(block: Array) -> Array:
     """The rows of a contiguous array of floats, as pointers. The caller must hold the array while it uses them."""
@@ -44,7 +53,8 @@ def pointers_over(block: Array) -> Array:
 @kernel
 def _point(block: Array, code: int, pointers: Array) -> None:
     for j in range(len(pointers)):
-        pointers[j, DATA], pointers[j, CODE] = address_of(block) + j * block.shape[1], code
+        pointers[j, DATA] = address_of(block) + j * block.shape[1]
+        pointers[j, CODE] = code
 
 
 @kernel
@@ -55,6 +65,7 @@ def _load(
         values = out[j]
         load_floats(pointers[j], rows, start, centre[j], residue[j], values)
         if len(mean):
-            shift, factor = mean[j], scale[j]
+            shift = mean[j]
+            factor = scale[j]
             for i in range(len(values)):
                 values[i] = (values[i] - shift) * factor

@@ -22,7 +22,7 @@ _Text = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
-class Facts(BaseModel):
+class Header(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 
     kind: str
@@ -34,7 +34,8 @@ class Facts(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        count, reads = len(self.classes), self.reads
+        count = len(self.classes)
+        reads = self.reads
         if count == 1 or self.positive not in ([1] if count == 2 else [None, *range(count)]):
             raise ValueError("its positive class does not match its classes")
         special = [*reads.formulas, *reads.vectors, *reads.categories]
@@ -45,10 +46,10 @@ class Facts(BaseModel):
         return self
 
 
-def dump(facts: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+def dump(header: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     sink = io.BytesIO()
     with zipfile.ZipFile(sink, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps({"format": FORMAT, **facts}, indent=1))
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps({"format": FORMAT, **header}, indent=1))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -68,18 +69,18 @@ def checking() -> Iterator[None]:
         raise Unreadable(f"this is not a sound model file: {error}") from None
 
 
-def parse(data: bytes) -> tuple[Facts, dict[str, Array]]:
+def parse(data: bytes) -> tuple[Header, dict[str, Array]]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
         if any(member.compress_type for member in members) or sum(member.file_size for member in members) > len(data):
             raise ValueError("its members are compressed")
-        facts = json.loads(archive.read("model.json"))
-        if facts["format"] != FORMAT:
+        header = json.loads(archive.read("model.json"))
+        if header["format"] != FORMAT:
             raise Unreadable(
-                f"the model file has format {facts['format']}, and this eventsieve reads {FORMAT}; upgrade it"
+                f"the model file has format {header['format']}, and this eventsieve reads {FORMAT}; upgrade it"
             )
         names = [member.filename for member in members if member.filename.endswith(".npy")]
-        return Facts.model_validate(facts), {name.removesuffix(".npy"): _array(archive.read(name)) for name in names}
+        return Header.model_validate(header), {name.removesuffix(".npy"): _array(archive.read(name)) for name in names}
 
 
 def _array(data: bytes) -> Array:

@@ -73,7 +73,8 @@ class Inputs:
         self._reads = reads
         self._numbers = Numbers(layout, reads.numbers) if reads.numbers and not reads.formulas else None
         self._in_place = self._numbers if len(reads.numbers) == len(reads.features) else None
-        binder, self._nodes = Binder(layout), []
+        binder = Binder(layout)
+        self._nodes = []
         for name in reads.numbers if reads.formulas else ():
             tree = syntax.parse(name if name in reads.formulas else f"col({name!r})")
             node = binder.scalar(tree)
@@ -90,7 +91,8 @@ class Inputs:
             pointers, held = self._in_place.pointers(batch)
             return pointers, EVERY_ROW if rows is None else rows, held
         blocks = [encoder.block(batch, rows) for encoder in self._encoders]
-        parts, held = [pointers_over(block) for block in blocks], None
+        parts = [pointers_over(block) for block in blocks]
+        held = None
         if self._reads.numbers:
             numbers = Batch.of(self._number_columns(batch, rows))
             pointers, held = Numbers(numbers.layout, self._reads.numbers).pointers(numbers)
@@ -119,8 +121,11 @@ def is_vector(kind: pa.DataType) -> bool:
 
 class _Vector:
     def __init__(self, layout: Layout, name: str, size: int) -> None:
-        self._name, self._position, self._size = name, layout.position(name), size
-        if not is_vector(kind := layout.types[self._position]) and not pa.types.is_null(kind):
+        self._name = name
+        self._position = layout.position(name)
+        self._size = size
+        kind = layout.types[self._position]
+        if not is_vector(kind) and not pa.types.is_null(kind):
             raise Invalid(f'column "{name}" holds {kind}, where lists of {size} numbers are needed')
 
     def block(self, batch: Batch, rows: Array | None) -> Array:

@@ -25,21 +25,12 @@ from .basis import Basis
 from .classes import Label
 from .features import Features
 from .inputs import Inputs, Reads
-from .kinds.clusters import KMeans, Mixture
-from .kinds.distance import Distance
-from .kinds.knn import Knn
-from .kinds.linear import Linear
-from .kinds.logistic import Logistic
-from .kinds.onnx_graph import Onnx
-from .kinds.subspace import Ica, Pca
-from .outputs import Classes, Measures
+from .kinds.registry import SCORERS
+from .outputs import ClassOutputs, NumberOutputs
 from .pipeline import Pipeline
 from .profile import Profile
-from .scorer import EXACT, Band, Scorer
+from .scorer import EXACT, Band
 
-KINDS: dict[str, type[Scorer]] = {
-    kind.kind: kind for kind in (Logistic, Knn, Linear, Distance, Pca, Ica, KMeans, Mixture, Onnx)
-}
 #: The least work, in nanoseconds, that is worth handing to another thread.
 _TASK = 1_000_000
 
@@ -50,14 +41,19 @@ class Model:
     def __init__(
         self, reads: Reads, pipeline: Pipeline, classes: Sequence[Label] = (), positive: int | None = None
     ) -> None:
-        self.reads, self.pipeline, self.classes, self.positive = reads, pipeline, list(classes), positive
-        self.features, self.scorer, self.hints = pipeline.features, pipeline.scorer, reads.hints
+        self.reads = reads
+        self.pipeline = pipeline
+        self.classes = list(classes)
+        self.positive = positive
+        self.features = pipeline.features
+        self.scorer = pipeline.scorer
+        self.hints = reads.hints
         #: Its options, its features and its validation figures.
         self.card: Mapping[str, Any] = self.essentials()
         #: The curves of its report, and how its training events were spread. An imported model has neither.
         self.study: Mapping[str, Any] = {}
         self.profile: Profile | None = None
-        self.outputs = Classes(self.classes, positive) if classes else Measures(self.scorer.fields)
+        self.outputs = ClassOutputs(self.classes, positive) if classes else NumberOutputs(self.scorer.fields)
         self.bind: Callable[[Layout], Inputs] = lru_cache(maxsize=32)(partial(Inputs, reads))
         self._costs: dict[Band, float] = {}
 
@@ -93,8 +89,10 @@ class Model:
 
     def raw_scores(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
         """What `Scorer.score_into` gives for some rows of a batch, computed on the thread pool if that pays."""
-        inputs, count = self.bind(batch.layout), batch.rows if rows is None else len(rows)
-        out, pipeline = self.outputs.empty(count), self.pipeline
+        inputs = self.bind(batch.layout)
+        count = batch.rows if rows is None else len(rows)
+        out = self.outputs.empty(count)
+        pipeline = self.pipeline
         if not count:
             return out
         pointers, listed, _held = inputs.pointers(batch, rows)
@@ -103,11 +101,15 @@ class Model:
             pipeline.score_into(pointers, listed, 0, band, out)
         else:
             step = -(-count // tasks)
-            spread(
-                lambda at: pipeline.score_into(pointers, listed, at, band, out[at : at + step]), range(0, count, step)
-            )
-        if isinstance(self.scorer, Linear):
-            (target,), _held = inputs.target.pointers(batch) if inputs.target else ([None], None)
+
+            def score_part(at: int) -> None:
+                pipeline.score_into(pointers, listed, at, band, out[at : at + step])
+
+            spread(score_part, range(0, count, step))
+        if self.scorer.task == "regression":
+            target = None
+            if inputs.target:
+                (target,), _held = inputs.target.pointers(batch)
             self.scorer.compare(target, EVERY_ROW if rows is None else rows, out)
         return out
 
@@ -123,7 +125,7 @@ class Model:
         other = "is infinite, absurdly large or in a list of the wrong length"
         texts = [[f'column "{name}" {fault}' for fault in (faults.get(name, other), gap)] for name in self.reads.names]
         causes: Array = np.array(texts, object)[sizes.argmax(0), np.isnan(sizes).any(0).astype(int)]  # NaN comes first.
-        if isinstance(self.scorer, Linear):
+        if self.scorer.task == "regression":
             target = f'its target "{self.reads.target}" is absent, null or absurd' if self.reads.target else None
             causes[~np.isnan(self.raw_scores(batch, rows)[:, 1])] = target or "it was imported without a target"
         return causes
@@ -145,21 +147,21 @@ class Model:
             neighbour["label"] = self.classes[neighbour["label"]]
         return dict(outputs) | details
 
-    def _facts(self) -> dict[str, Any]:
+    def _header(self) -> dict[str, Any]:
         reads = self.reads.model_dump()
         return {"kind": self.scorer.kind, "reads": reads, "classes": self.classes, "positive": self.positive}
 
     @cached_property
     def digest(self) -> str:
         """A hash of everything that its scores depend on."""
-        digest = xxhash.xxh3_128(repr(self._facts()).encode())
+        digest = xxhash.xxh3_128(repr(self._header()).encode())
         for array in self.pipeline.arrays().values():
             digest.update(np.ascontiguousarray(array, None if array.dtype == np.uint8 else float).tobytes())
         return digest.hexdigest()
 
     def to_bytes(self) -> bytes:
         arrays = self.pipeline.arrays() | (self.profile.arrays() if self.profile else {})
-        return file.dump(self._facts() | {"card": dict(self.card), "study": dict(self.study)}, arrays)
+        return file.dump(self._header() | {"card": dict(self.card), "study": dict(self.study)}, arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(Path(path)) as sink:
@@ -168,25 +170,26 @@ class Model:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
         with file.checking():
-            facts, arrays = file.parse(data)
-            if facts.kind not in KINDS:
-                raise Unreadable(f'this eventsieve has no models of kind "{facts.kind}"; upgrade it')
-            model = cls(facts.reads, _pipeline(facts, arrays), facts.classes, facts.positive)
-            model.card, model.study = facts.card | model.essentials(), facts.study
+            header, arrays = file.parse(data)
+            if header.kind not in SCORERS:
+                raise Unreadable(f'this eventsieve has no models of kind "{header.kind}"; upgrade it')
+            model = cls(header.reads, _pipeline(header, arrays), header.classes, header.positive)
+            model.card = header.card | model.essentials()
+            model.study = header.study
             if "profile_edges" in arrays:
-                model.profile = Profile.restore([*facts.reads.names, "score"], len(facts.classes) or 1, arrays)
+                model.profile = Profile.restore([*header.reads.names, "score"], len(header.classes) or 1, arrays)
             return model
 
 
-def _pipeline(facts: file.Facts, arrays: dict[str, Array]) -> Pipeline:
-    names = facts.reads.names
+def _pipeline(header: file.Header, arrays: dict[str, Array]) -> Pipeline:
+    names = header.reads.names
     centre, residue, scale = (arrays[name].astype(np.float64) for name in ("centre", "residue", "scale"))
     if not centre.shape == residue.shape == scale.shape == (len(names),):
         raise ValueError("its scaling does not match its features")
     features = Features(names, centre, residue, scale)
-    basis = Basis.restore(facts.reads, arrays) if "basis_degree" in arrays else None
-    scorer = KINDS[facts.kind].restore(basis.features if basis else features, len(facts.classes), arrays)
-    if bool(scorer.fields) == bool(facts.classes):
+    basis = Basis.restore(header.reads, arrays) if "basis_degree" in arrays else None
+    scorer = SCORERS[header.kind].restore(basis.features if basis else features, len(header.classes), arrays)
+    if bool(scorer.fields) == bool(header.classes):
         raise ValueError("its classes do not match its kind")
     return Pipeline(features, basis, scorer)
 

@@ -1,4 +1,4 @@
-"""A model's outputs, made from the shares that its scorer gives."""
+"""A model's outputs, made from the raw scores that its scorer gives."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _FEW = 1000
 _TEXT, _INTEGER, _BOOLEAN = range(3)
 
 
-class Measures:
+class NumberOutputs:
     """The outputs of a model without classes: a number for each field."""
 
     def __init__(self, fields: Sequence[str]) -> None:
@@ -32,12 +32,14 @@ class Measures:
     def empty(self, count: int) -> Array:
         return pooled(np.float64, len(self.names), count).T
 
-    def numbers(self, shares: Array, name: str) -> Array:
-        return np.ascontiguousarray(shares[:, self.names.index(name)])
+    def numbers(self, raw: Array, name: str) -> Array:
+        return np.ascontiguousarray(raw[:, self.names.index(name)])
 
-    def batch(self, shares: Array) -> Batch:
-        """It takes over the memory of `shares`. Where any output is null, the score is."""
-        rows, count, bitmaps = np.ascontiguousarray(shares.T), len(shares), None
+    def batch(self, raw: Array) -> Batch:
+        """It takes over the memory of `raw`. Where any output is null, the score is."""
+        rows = np.ascontiguousarray(raw.T)
+        count = len(raw)
+        bitmaps = None
         if np.isnan(rows[0].min(initial=0)):
             bitmaps = np.packbits(rows == rows, 1, "little")
         if self._cluster:
@@ -55,7 +57,7 @@ class Measures:
         return Batch.of(pa.RecordBatch.from_arrays(columns, schema=self.layout.schema), self.layout)
 
 
-class Classes:
+class ClassOutputs:
     """`score`, `label` and, with more than two classes, each one's probability."""
 
     def __init__(self, classes: list[Label], positive: int | None) -> None:
@@ -63,77 +65,92 @@ class Classes:
         self._scored_by = 0 if len(classes) == 2 else -1 if positive is None else positive
         if isinstance(classes[0], str):
             texts = [str(name).encode() for name in classes]
-            self._sort, kind, self._widest = _TEXT, pa.string(), 4 + max(map(len, texts))
+            self._label_type = _TEXT
+            kind = pa.string()
+            self._widest = 4 + max(map(len, texts))
             self._values, self._text = np.cumsum([0, *map(len, texts)]), np.array(bytearray(b"".join(texts)))
         else:
-            self._sort, kind = (_BOOLEAN, pa.bool_()) if isinstance(classes[0], bool) else (_INTEGER, pa.int64())
-            self._values, self._text, self._widest = np.array(classes, np.int64), np.empty(0, np.uint8), 8
+            self._label_type, kind = (_BOOLEAN, pa.bool_()) if isinstance(classes[0], bool) else (_INTEGER, pa.int64())
+            self._values = np.array(classes, np.int64)
+            self._text = np.empty(0, np.uint8)
+            self._widest = 8
         self.layout = layout_of(pa.schema([(name, kind if name == "label" else pa.float64()) for name in self.names]))
 
     def empty(self, count: int) -> Array:
         return pooled(np.float64, count, max(len(self.names) - 2, 1))
 
-    def numbers(self, shares: Array, name: str) -> Array:
+    def numbers(self, raw: Array, name: str) -> Array:
         """An output other than the label, with NaN for null."""
-        if shares.shape[1] == 1:
-            return shares.ravel()
+        if raw.shape[1] == 1:
+            return raw.ravel()
         column = self._scored_by if name == "score" else self.names.index(name) - 2
-        return np.ascontiguousarray(shares.max(1) if column < 0 else shares[:, column])
+        return np.ascontiguousarray(raw.max(1) if column < 0 else raw[:, column])
 
-    def batch(self, shares: Array) -> Batch:
+    def batch(self, raw: Array) -> Batch:
         """All the outputs, with nulls for the events that could not be scored."""
-        (template, header), count = self.layout.template, len(shares)
+        template, header = self.layout.template
+        count = len(raw)
         out = pooled(np.uint8, len(template) + (count + 4) * (9 * len(self.names) + self._widest))
-        size = _write(shares, self._scored_by, self._sort, self._values, self._text, template, header, out)
+        size = _write(raw, self._scored_by, self._label_type, self._values, self._text, template, header, out)
         return Batch(self.layout, count, message=out[:size])
 
 
 @inline
-def _likeliest(shares: Array, row: int) -> int:
-    if shares.shape[1] == 1:
-        return int(shares[row, 0] > 0.5)
+def _likeliest(raw: Array, row: int) -> int:
+    if raw.shape[1] == 1:
+        return int(raw[row, 0] > 0.5)
     best = 0
-    for c in range(1, shares.shape[1]):
-        best = c if shares[row, c] > shares[row, best] else best
+    for c in range(1, raw.shape[1]):
+        best = c if raw[row, c] > raw[row, best] else best
     return best
 
 
 @kernel
 def _write(
-    shares: Array, scored_by: int, sort: int, values: Array, text: Array, template: Array, header: Array, out: Array
+    raw: Array, scored_by: int, label_type: int, values: Array, text: Array, template: Array, header: Array, out: Array
 ) -> int:
     """`values` holds each class's label, or where it starts in `text`."""
-    (count, width), nulls, buffer = shares.shape, np.int64(0), np.int64(0)
+    count, width = raw.shape
+    nulls = np.int64(0)
+    buffer = np.int64(0)
     for i in range(count):
-        nulls += np.isnan(shares[i, 0])
+        nulls += np.isnan(raw[i, 0])
     begin_message(template, out)
     for column in range(2 + (width if width > 1 else 0)):
         add_column(out, header, column, count, nulls)
         valid = add_buffer(out, header, buffer, (count + 7) >> 3 if nulls else 0, nulls > 0)
         for i in range(count if nulls else 0):
-            set_bit(valid, i, int(not np.isnan(shares[i, 0])))
+            set_bit(valid, i, int(not np.isnan(raw[i, 0])))
         is_label = column == 1
-        size = 8 * count if not is_label or sort == _INTEGER else 4 * count + 4 if sort == _TEXT else (count + 7) >> 3
-        data, buffer = add_buffer(out, header, buffer + 1, size, is_label), buffer + 2
+        size = (
+            8 * count
+            if not is_label or label_type == _INTEGER
+            else 4 * count + 4
+            if label_type == _TEXT
+            else (count + 7) >> 3
+        )
+        data = add_buffer(out, header, buffer + 1, size, is_label)
+        buffer = buffer + 2
         if not is_label:
             source = column - 2 if column else scored_by
             for i in range(count):
-                poke(np.float64, data, i, shares[i, source if source >= 0 else _likeliest(shares, i)])
+                poke(np.float64, data, i, raw[i, source if source >= 0 else _likeliest(raw, i)])
             continue
         length = 0
         for i in range(count):
-            label = _likeliest(shares, i)
-            if sort == _INTEGER:
+            label = _likeliest(raw, i)
+            if label_type == _INTEGER:
                 poke(np.int64, data, i, values[label])
-            elif sort == _BOOLEAN:
+            elif label_type == _BOOLEAN:
                 set_bit(data, i, values[label])
             else:
                 length += values[label + 1] - values[label]
                 poke(np.int32, data, i + 1, length)
-        if sort == _TEXT:
-            data, buffer = add_buffer(out, header, buffer, length, not is_label), buffer + 1
+        if label_type == _TEXT:
+            data = add_buffer(out, header, buffer, length, not is_label)
+            buffer = buffer + 1
             for i in range(count):
-                label = _likeliest(shares, i)
+                label = _likeliest(raw, i)
                 for at in range(values[label], values[label + 1]):
                     poke(np.uint8, data, 0, text[at])
                     data += 1

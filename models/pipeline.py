@@ -1,4 +1,4 @@
-"""A scorer with what comes before it, on pointers: the part of a model that knows nothing of tables."""
+"""A scorer and the steps before it. It reads column pointers, and knows nothing of tables."""
 
 from typing import Any
 
@@ -9,8 +9,6 @@ from ..events.kernels.jit import Array
 from .algebra import block_size
 from .basis import Basis
 from .features import Features, pointers_over
-from .kinds.linear import Linear
-from .kinds.logistic import Logistic
 from .scorer import Band, Scorer
 
 
@@ -18,12 +16,11 @@ class Pipeline:
     def __init__(self, features: Features, basis: Basis | None, scorer: Scorer) -> None:
         """Without a basis, the scorer reads `features` itself, straight from the pointers."""
         self.features, self.basis, self.scorer = features, basis, scorer
-        self._weights, self._inner = None, scorer
-        if basis and basis.polynomial.size > basis.numbers and isinstance(scorer, Logistic | Linear):
-            self._weights, self._inner = scorer.summed(basis.polynomial.size)
-        # A search needs many events at once far more than it needs them in cache.
-        searches = scorer.kind.startswith("knn")
-        self._block = block_size(1 if basis is None or searches else 2 * basis.numbers + basis.flags)
+        summed = scorer.summed(basis.polynomial.size) if basis and basis.polynomial.size > basis.numbers else None
+        self._weights = summed[0] if summed else None
+        self._inner = summed[1] if summed else scorer
+        # A search for neighbours needs many events at once far more than it needs them in cache.
+        self._block = block_size(1 if basis is None or scorer.uses_neighbours else 2 * basis.numbers + basis.flags)
 
     def arrays(self) -> dict[str, Array]:
         own = {"centre": self.features.centre, "residue": self.features.residue, "scale": self.features.scale}
@@ -36,9 +33,8 @@ class Pipeline:
         """As `Scorer.score_into`."""
         if self.basis is None:
             return self.scorer.score_into(pointers, rows, start, band, out)
-        for first in range(0, len(out), self._block):
-            part = out[first : first + self._block]
-            block = self.basis.apply(self.features.centred(pointers, rows, start + first, len(part)), self._weights)
+        for inputs, part in self.features.blocks(pointers, rows, start, out, self._block):
+            block = self.basis.apply(inputs, self._weights)
             self._inner.score_into(pointers_over(block), EVERY_ROW, 0, band, part)
 
     def values(self, pointers: Array, rows: Array, count: int) -> Array:

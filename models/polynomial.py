@@ -17,10 +17,12 @@ def terms(numbers: int, degree: int) -> int:
 
 
 class Polynomial:
-    """Terms stand by degree, then in dictionary order. So a term's children, it times one number, stand together."""
+    """Terms stand by degree, then in dictionary order. A term's children (it times one number) are adjacent."""
 
     def __init__(self, numbers: int, degree: int) -> None:
-        self._numbers, self._degree, self.size = numbers, degree, terms(numbers, degree)
+        self._numbers = numbers
+        self._degree = degree
+        self.size = terms(numbers, degree)
 
     @cached_property
     def powers(self) -> list[tuple[int, ...]]:
@@ -42,7 +44,8 @@ class Polynomial:
 
     def sums(self, weights: Array, numbers: Array) -> Array:
         """For each row of weights and each event of a block, the weighted sum of the terms."""
-        if (count := numbers.shape[1]) < LANES:
+        count = numbers.shape[1]
+        if count < LANES:
             numbers = np.concatenate([numbers, np.zeros((len(numbers), LANES - count))], 1)
         out = np.empty((len(weights), numbers.shape[1]))
         _horner(self._families, weights, numbers, np.empty(LANES * len(self._families)), out)
@@ -52,16 +55,19 @@ class Polynomial:
 @kernel
 def _horner(families: Array, weights: Array, numbers: Array, partial: Array, out: Array) -> None:
     # A term's partial sum is its weight plus each child's times the child's last number, from the top degree down.
-    (dims, count), parents = numbers.shape, len(families)
+    dims, count = numbers.shape
+    parents = len(families)
     for start in range(0, count, LANES):
         at = min(start, count - LANES)
         for output in range(len(weights)):
             own = weights[output]
             for parent in range(parents - 1, -1, -1):
-                child, total = families[parent, 0], splat(own[parent])
+                child = families[parent, 0]
+                total = splat(own[parent])
                 for j in range(families[parent, 1], dims):
                     factor = load(partial, child * LANES) if child < parents else splat(own[np.uint64(child)])
-                    total, child = multiply_add(load(numbers, j * count + at), factor, total), child + 1
+                    total = multiply_add(load(numbers, j * count + at), factor, total)
+                    child = child + 1
                 store(partial, parent * LANES, total)
             total = splat(0.0)
             for j in range(dims):

@@ -29,9 +29,8 @@ class Profile:
         edges = np.array([_edges(row) for row in values])
         totals = np.bincount(labels, weights, classes)
         counts = [np.bincount(labels * BINS + row, weights, classes * BINS) for row in _bins(edges, values)]
-        shares = (
-            np.reshape(counts, (len(names), classes, BINS)).swapaxes(0, 1) / np.maximum(totals, 1e-300)[:, None, None]
-        )
+        by_class = np.reshape(counts, (len(names), classes, BINS)).swapaxes(0, 1)
+        shares = by_class / np.maximum(totals, 1e-300)[:, None, None]
         events = totals**2 / np.maximum(np.bincount(labels, weights**2, classes), 1e-300)
         return cls(names, edges, shares, totals / totals.sum(), events)
 

@@ -1,11 +1,13 @@
-"""What each kind of model provides."""
+"""The interface through which every fitted model is scored, saved and explained."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from ..events.kernels.jit import Array
 from .features import Features
+
+Task = Literal["classification", "regression", "unsupervised"]
 
 
 class Band(NamedTuple):
@@ -18,27 +20,28 @@ class Band(NamedTuple):
 EXACT = Band()
 
 
-class Scorer(Protocol):
+class Scorer:
     """A fitted model as plain arrays."""
 
-    @property
-    def kind(self) -> str: ...
-
-    @property
-    def fields(self) -> Sequence[str]:
-        """The names of its outputs, the first being "score"; none for a classifier."""
+    kind: ClassVar[str]
+    #: None for a kind that can only be imported.
+    task: ClassVar[Task | None] = None
+    #: Whether it is a `NeighbourModel`, which keeps its training events and searches among them.
+    uses_neighbours: ClassVar[bool] = False
+    #: The names of its outputs, the first being "score"; none for a classifier.
+    fields: Sequence[str] = ()
 
     @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Scorer":
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
         """The inverse of `arrays`. Raises ValueError unless they are safe for the kernels to read."""
+        raise NotImplementedError
 
-    def arrays(self) -> dict[str, Array]: ...
+    def arrays(self) -> dict[str, Array]:
+        raise NotImplementedError
 
     def prepare(self, band: Band) -> float:
         """Build whatever scoring in a band needs. Returns a rough cost of one event, in nanoseconds."""
-
-    def explain(self, centred: Array) -> dict[str, Any]:
-        """What lies behind the score of one event, given its centred features. Classes are given by number."""
+        raise NotImplementedError
 
     def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
         """Fill `out`, a row for each event from position `start` of `rows`, with NaN where it cannot be scored.
@@ -46,3 +49,19 @@ class Scorer(Protocol):
         For a classifier it has a column for each class, or with two classes only that of the second, the positive one.
         Otherwise it has a contiguous column for each field.
         """
+        raise NotImplementedError
+
+    def compare(self, target: Array | None, rows: Array, out: Array) -> None:
+        """For a regression: fill in the outputs that need the target, given its column pointer and rows."""
+        raise NotImplementedError
+
+    def explain(self, centred: Array) -> dict[str, Any]:
+        """What lies behind the score of one event, given its centred features. Classes are given by number."""
+        return {}
+
+    def summed(self, terms: int) -> "tuple[Array, Scorer] | None":
+        """For a model that starts with weighted sums, so that a polynomial's terms need not be stored.
+
+        Returns the weights of the first `terms` features, and a scorer that reads their sums in place of them.
+        """
+        return None

@@ -92,13 +92,15 @@ def _scaling(names: list[str], scalers: list[Any]) -> Features:
     for scaler in scalers:
         match type(scaler).__name__, getattr(scaler, "clip", False):
             case "StandardScaler", _:
-                shift, spread = scaler.mean_ if scaler.with_mean else None, scaler.scale_
+                shift = scaler.mean_ if scaler.with_mean else None
+                spread = scaler.scale_
             case "RobustScaler", _:
                 shift, spread = scaler.center_, scaler.scale_
             case "MinMaxScaler", False:
                 shift, spread = -scaler.min_ / scaler.scale_, 1 / scaler.scale_
             case "MaxAbsScaler", False:
-                shift, spread = None, scaler.scale_
+                shift = None
+                spread = scaler.scale_
             case name, clips:
                 raise Invalid(
                     f"cannot convert a {name}{' that clips' if clips else ''}; only StandardScaler, RobustScaler, "

@@ -1,1 +1,1 @@
-"""The kinds of model, each as plain arrays and the code that scores with them."""
+"""The kinds of model. Each declares its options, its fit and its scorer in one class; `registry.py` lists them."""

@@ -1,4 +1,4 @@
-"""What the kinds share that work on a whole block of scaled events at a time."""
+"""The base of the unsupervised kinds that work on a whole block of scaled events at a time."""
 
 from typing import Any
 
@@ -8,34 +8,25 @@ from ...events.kernels.jit import Array
 from ..algebra import ABSURD, block_size
 from ..features import Features
 from ..scorer import Band
+from .kind import Kind
 
 
-def floats(arrays: dict[str, Array], name: str, *shape: int | None) -> Array:
-    """An array from a model file. None in the shape stands for any size but 0."""
-    array = np.array(arrays[name], float, order="C")
-    if (
-        array.ndim != len(shape)
-        or not array.size
-        or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
-    ):
-        raise ValueError(f"its {name} do not match its features")
-    return array
+class Blockwise(Kind):
+    task = "unsupervised"
 
-
-class Blockwise:
-    def __init__(self, features: Features, mean: Array, work: int) -> None:
-        """`mean` is that of the centred training events, and `work` the multiplications that an event takes."""
-        self._features, self.mean, self._work = features, mean, work
+    def __init__(self, features: Features, mean: Array, multiplications: int) -> None:
+        """`mean` is that of the centred training events. `multiplications` are those of one event."""
+        self._features, self.mean = features, mean
+        self._cost = 10 + len(mean) + 0.05 * multiplications
         self._block = block_size(2 * len(mean))
 
     def prepare(self, band: Band) -> float:
-        return 10 + len(self.mean) + 0.05 * self._work
+        return self._cost
 
     @np.errstate(all="ignore")
     def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        for first in range(0, len(out), self._block):
-            part = out[first : first + self._block]
-            self._measure(self._features.centred(pointers, rows, start + first, len(part), self.mean), part.T)
+        for events, part in self._features.blocks(pointers, rows, start, out, self._block, self.mean):
+            self._score_block(events, part.T)
         if not out[:, 0].max() < ABSURD:
             out[~(out[:, 0] < ABSURD)] = np.nan
 
@@ -43,10 +34,10 @@ class Blockwise:
         parts = self._contributions((centred - self.mean) * self._features.scale)
         return {"contributions": dict(zip(self._features.names, parts.tolist(), strict=True))}
 
-    def _measure(self, events: Array, out: Array) -> None:
+    def _score_block(self, events: Array, out: Array) -> None:
         """Fill a row of `out` for each field. It may overwrite the events."""
         raise NotImplementedError
 
-    def _contributions(self, event: Array) -> Array:
+    def _contributions(self, event: Array) -> Any:
         """Each feature's part in how unusual an event is."""
         raise NotImplementedError

@@ -1,35 +1,49 @@
 """The distance to the k-th nearest training event, as a measure of how unusual an event is."""
 
 import math
+from typing import Any, Self
 
 import numpy as np
 
 from ...events.kernels.jit import Array
 from ..features import Features
 from ..scorer import Band
-from .stored import Stored, restored_points
+from .kind import COMPONENTS, FIXED_SCALE, K, TrainingSet
+from .neighbour_model import BLOCK, WORTHWHILE, NeighbourModel, restored_points
 
 
-class Distance(Stored):
-    kind, fields = "knn-distance", ("score",)
+class Distance(NeighbourModel):
+    kind = "knn-distance"
+    task = "unsupervised"
+    fields = ("score",)
+    options = (FIXED_SCALE, K, COMPONENTS)
 
     @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Distance":
+    def fit(cls, events: TrainingSet, options: dict[str, Any]) -> tuple[Self, bool]:
+        return cls(events.features, np.ascontiguousarray(events.centred()), options["k"]), True
+
+    @classmethod
+    def example(cls, features: Features) -> Self:
+        return cls(features, np.arange(4.0)[:, None], 1)
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
         return cls(features, *restored_points(features, arrays))
 
     def prepare(self, band: Band) -> float:
         return self.index.cost
 
     def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        index, shortcut = self.index, band.low > 0
-        for events, block in self._blocks(pointers, rows, start, out):
-            open_ = np.arange(len(block))
+        shortcut = band.low > 0
+        for events, part in self.features.blocks(pointers, rows, start, out, BLOCK):
+            undecided = np.arange(len(part))
             if shortcut:
-                open_ = (~index.crowded(events, band.low)).nonzero()[0]
-                block[:], events = -math.inf, events.take(open_, 1)
-                shortcut = len(open_) < 0.6 * len(block)  # Else it rules out too few to pay for itself.
-            if len(open_):
-                self.judge(*index.nearest(events, ranked=True), open_, block)
+                undecided = (~self.index.surely_within(events, band.low)).nonzero()[0]
+                part[:] = -math.inf
+                events = events.take(undecided, 1)
+                shortcut = len(undecided) < WORTHWHILE * len(part)
+            if len(undecided):
+                self.score_neighbours(*self.index.nearest(events, ranked=True), undecided, part)
 
-    def judge(self, nearest: Array, squared: Array, rows: Array, out: Array) -> None:
+    def score_neighbours(self, nearest: Array, squared: Array, rows: Array, out: Array) -> None:
         out[rows, 0] = np.sqrt(np.where(nearest[:, 0] < 0, np.nan, squared[:, -1]))

@@ -2,21 +2,28 @@
 
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from ...events.kernels.jit import Array, kernel
 from ..features import Features
-from ..neighbours.index import Contest
+from ..neighbours.index import VoteBound
 from ..scorer import EXACT, Band
-from .stored import Stored, restored_points
+from .kind import COMPONENTS, SCALE, K, Option, TrainingSet
+from .neighbour_model import BLOCK, WORTHWHILE, NeighbourModel, restored_points
 
-_EQUAL = np.empty(0)
+NEIGHBOURS = (1, 3, 7, 15, 25, 41, 65, 101)
+_VOTE = Option(
+    "vote", Literal["uniform", "distance"], "How neighbours vote: uniform, or by inverse distance.", "uniform"
+)
 
 
-class Knn(Stored):
-    kind, fields = "knn", ()
+class Knn(NeighbourModel):
+    kind = "knn"
+    task = "classification"
+    options = (SCALE, K._replace(grid=NEIGHBOURS), _VOTE, COMPONENTS)
+    measure = "1 - ROC AUC"
 
     def __init__(
         self,
@@ -31,14 +38,31 @@ class Knn(Stored):
         """`weights` multiply the points' votes."""
         super().__init__(features, points, k)
         self._classes, self.labels, self.by_distance = classes, labels, by_distance
-        self.weights = _EQUAL if weights is None or not np.ptp(weights) else weights
+        self.weights = np.empty(0) if weights is None or not np.ptp(weights) else weights
         #: Unequal votes are added nearest first, so that their rounding does not depend on how they were found.
         self._unequal = by_distance or len(self.weights) > 0
-        self._contests: dict[int, Contest] = {}
+        self._bounds: dict[int, VoteBound] = {}
 
     @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Knn":
-        (points, k), labels = restored_points(features, arrays), arrays["labels"].astype(np.int32)
+    def fit(cls, events: TrainingSet, options: dict[str, Any]) -> tuple[Self, bool]:
+        points = np.ascontiguousarray(events.centred())
+        by_distance = options["vote"] == "distance"
+        return cls(
+            events.features, events.classes, points, events.labels, options["k"], by_distance, events.weights
+        ), True
+
+    @classmethod
+    def grid(cls, option: Option, events: int) -> tuple[Any, ...]:
+        return tuple(k for k in option.grid if k <= max(events // 2, 1))
+
+    @classmethod
+    def example(cls, features: Features) -> Self:
+        return cls(features, 2, np.arange(4.0)[:, None], np.array([0, 0, 1, 1], np.int32), 1, by_distance=False)
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
+        points, k = restored_points(features, arrays)
+        labels = arrays["labels"].astype(np.int32)
         if labels.shape != (len(points),) or labels.min() < 0 or labels.max() >= classes:
             raise ValueError("its labels do not match its points and classes")
         weights = arrays["weights"].astype(float) if arrays["weights"].size else None
@@ -53,9 +77,10 @@ class Knn(Stored):
     def prepare(self, band: Band) -> float:
         index = self.index
         if shortcut := self._shortcut(band):
+            label, _ = shortcut
             with self._lock:
-                if shortcut[0] not in self._contests:
-                    self._contests[shortcut[0]] = Contest(index, self.labels == shortcut[0])
+                if label not in self._bounds:
+                    self._bounds[label] = VoteBound(index, self.labels == label)
         return index.cost
 
     def _shortcut(self, band: Band) -> tuple[int, int] | None:
@@ -65,20 +90,20 @@ class Knn(Stored):
         return {"label": int(self.labels[point])} | super()._describe(point, centred)
 
     def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        index, shortcut = self.index, self._shortcut(band)
-        for events, block in self._blocks(pointers, rows, start, out):
-            open_ = np.arange(len(block))
+        shortcut = self._shortcut(band)
+        for events, part in self.features.blocks(pointers, rows, start, out, BLOCK):
+            undecided = np.arange(len(part))
             if shortcut:
                 label, votes = shortcut
-                open_ = (~self._contests[label].fewer_than(votes, events)).nonzero()[0]
-                block[:] = -math.inf if label else math.inf
-                events = events.take(open_, 1)
-                if len(open_) > 0.6 * len(block):  # It rules out too few of these events to pay for itself.
+                undecided = (~self._bounds[label].fewer_than(votes, events)).nonzero()[0]
+                part[:] = -math.inf if label else math.inf
+                events = events.take(undecided, 1)
+                if len(undecided) > WORTHWHILE * len(part):
                     shortcut = None
-            if len(open_):
-                self.judge(*index.nearest(events, self._unequal), open_, block)
+            if len(undecided):
+                self.score_neighbours(*self.index.nearest(events, self._unequal), undecided, part)
 
-    def judge(self, nearest: Array, squared: Array, rows: Array, out: Array) -> None:
+    def score_neighbours(self, nearest: Array, squared: Array, rows: Array, out: Array) -> None:
         _vote(nearest, squared, self.by_distance, self.labels, self.weights, rows, out)
 
 
@@ -97,23 +122,24 @@ def _vote(
 ) -> None:
     binary = out.shape[1] == 1
     for i, row in enumerate(rows):
-        shares = out[row]
+        votes = out[row]
         if nearest[i, 0] < 0:
-            shares[:] = np.nan
+            votes[:] = np.nan
             continue
-        shares[:] = 0
+        votes[:] = 0
         total = positive = 0.0
         for j in range(nearest.shape[1]):
-            weight, label = 1.0, labels[nearest[i, j]]
+            label = labels[nearest[i, j]]
+            weight = 1.0
             if by_distance:  # Neighbours at distance zero, if there are any, share the whole vote.
-                weight = 1 / math.sqrt(squared[i, j]) if squared[i, 0] > 0 else 1.0 * (squared[i, j] == 0)
+                weight = 1 / math.sqrt(squared[i, j]) if squared[i, 0] > 0 else 1.0 if squared[i, j] == 0 else 0.0
             if len(weights):
                 weight *= weights[nearest[i, j]]
             total += weight
             positive += weight * label
             if not binary:
-                shares[label] += weight
+                votes[label] += weight
         if binary:
-            shares[0] = positive
-        for c in range(len(shares)):
-            shares[c] /= total
+            votes[0] = positive
+        for c in range(len(votes)):
+            votes[c] /= total

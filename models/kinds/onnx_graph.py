@@ -1,14 +1,14 @@
 """A model trained elsewhere, as an ONNX graph that ONNX Runtime runs."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ...events.errors import Invalid, Unreadable
 from ...events.kernels.jit import Array
 from ..features import Features
-from ..scorer import Band
+from ..scorer import Band, Scorer
 
 #: Other domains hold operators that load files or code.
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
@@ -49,7 +49,7 @@ def parse(data: bytes) -> Any:
     return model
 
 
-class Onnx:
+class Onnx(Scorer):
     kind = "onnx"
 
     def __init__(self, features: Features, classes: int, graph: bytes, column: int = 0) -> None:
@@ -65,7 +65,8 @@ class Onnx:
         try:
             self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
             (entry,) = self._session.get_inputs()
-            self._input, self._type = entry.name, _TYPES[entry.type]
+            self._input = entry.name
+            self._type = _TYPES[entry.type]
             self.width = self.run(np.zeros((len(features.names), 3))).shape[1]
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise Invalid(f"the ONNX model cannot run on rows of {len(features.names)} floats: {error}") from None
@@ -75,7 +76,7 @@ class Onnx:
         self.fields = [] if classes else ["score", *(f"output_{n}" for n in several)]
 
     @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Onnx":
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
         return cls(features, classes, arrays["graph"].tobytes(), int(arrays["column"].item()))
 
     def arrays(self) -> dict[str, Array]:
@@ -83,9 +84,6 @@ class Onnx:
 
     def prepare(self, band: Band) -> float:
         return 2000 + len(self.graph) / 50
-
-    def explain(self, centred: Array) -> dict[str, Any]:
-        return {}
 
     def run(self, events: Array) -> Array:
         """The graph's output for a block, a row for each event."""
@@ -97,9 +95,7 @@ class Onnx:
 
     @np.errstate(all="ignore")
     def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        for first in range(0, len(out), _BLOCK):
-            part = out[first : first + _BLOCK]
-            events = self._features.centred(pointers, rows, start + first, len(part))
+        for events, part in self._features.blocks(pointers, rows, start, out, _BLOCK):
             sizes = np.abs(events)
             broken = (sizes > 1e30 if self._takes_gaps else ~(sizes <= 1e30)).any(0)
             found = self.run(events)

@@ -43,7 +43,8 @@ def can_screen(pointers: Array, screen: Array) -> bool:
 @spliced
 def survivors(pointers: Array, start: int, count: int, screen: Array, sums: Array, sizes: Array, rows: Array) -> int:
     """List in `rows` those of `count` events from `start` that cannot be ruled out. Returns how many."""
-    dims, whole = len(pointers), count & -64
+    dims = len(pointers)
+    whole = count & -64
     for first in range(0, dims, _COLUMNS):  # A few columns a pass: as many streams as the prefetcher follows.
         last = min(first + _COLUMNS, dims)
         for j in range(first, last):  # `rows` has room to spare until the end.
@@ -63,7 +64,10 @@ def survivors(pointers: Array, start: int, count: int, screen: Array, sums: Arra
             store(sums, i + LANES, b)
             store(sizes, i, size_a)
             store(sizes, i + LANES, size_b)
-    margin, limit, trusted, left = splat(screen[dims]), splat(screen[dims + 1]), splat(np.float32(_RANGE)), 0
+    margin = splat(screen[dims])
+    limit = splat(screen[dims + 1])
+    trusted = splat(np.float32(_RANGE))
+    left = 0
     nullable = False
     for j in range(dims):
         nullable |= pointers[j, VALID] != 0
@@ -75,10 +79,10 @@ def survivors(pointers: Array, start: int, count: int, screen: Array, sums: Arra
         for j in range(dims if nullable else 0):
             if pointers[j, VALID]:
                 ruled_out &= _bits(pointers[j, VALID], pointers[j, OFFSET] + start + i)
-        open_ = ~ruled_out
-        while open_:
-            rows[left] = start + i + lowest_bit(open_)
-            left, open_ = left + 1, open_ & wrapping(open_, 1, -1)
+        undecided = ~ruled_out
+        while undecided:
+            rows[left] = start + i + lowest_bit(undecided)
+            left, undecided = left + 1, undecided & wrapping(undecided, 1, -1)
     for i in range(whole, count):
         rows[left] = start + i
         left += 1
@@ -88,7 +92,8 @@ def survivors(pointers: Array, start: int, count: int, screen: Array, sums: Arra
 @spliced
 def _bits(bitmap: int, first: int) -> int:
     """64 bits of a bitmap, reading no byte beyond them."""
-    word, shift = peek(np.uint64, bitmap + (first >> 3), 0), np.uint64(first & 7)
+    word = peek(np.uint64, bitmap + (first >> 3), 0)
+    shift = np.uint64(first & 7)
     if shift:
         word = word >> shift | np.uint64(peek(np.uint8, bitmap, (first >> 3) + 8)) << (np.uint64(64) - shift)
     return np.int64(word)  # type: ignore[return-value]

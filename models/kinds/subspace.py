@@ -1,21 +1,40 @@
 """Principal and independent components."""
 
 import math
+from typing import Any, Self
 
 import numpy as np
 
+from ...events.errors import Invalid
 from ...events.kernels.jit import Array, kernel
 from ..algebra import Matrix, decay
 from ..features import Features
-from .blockwise import Blockwise, floats
+from .blockwise import Blockwise
+from .kind import COMPONENTS, FIXED_SCALE, TrainingSet, floats
 
 #: More factors of up to 2 would overflow their product.
 MAX_COMPONENTS = 1000
 
 
+def principal_axes(points: Array, count: int | None) -> Array:
+    """The leading principal axes. By default those that hold 90% of the variance, but not all."""
+    from sklearn.decomposition import PCA
+
+    if count is not None and count > min(points.shape):
+        raise Invalid(f"components is {count}, but there are {points.shape[1]} inputs and {len(points)} events")
+    with np.errstate(all="ignore"):
+        pca = PCA(count, svd_solver="covariance_eigh").fit(points)
+    enough = int(np.searchsorted(np.nan_to_num(pca.explained_variance_ratio_).cumsum(), 0.9)) + 1
+    return np.ascontiguousarray(pca.components_[: count or max(min(enough, points.shape[1] - 1, MAX_COMPONENTS), 1)])
+
+
 class _Subspace(Blockwise):
+    options = (FIXED_SCALE, COMPONENTS)
+
     def __init__(self, features: Features, mean: Array, components: Array) -> None:
         """`components` has a row for each, and applies to scaled events less their mean."""
+        if len(components) > min(len(mean), MAX_COMPONENTS):
+            raise ValueError("it has too many components")
         super().__init__(features, mean, 2 * components.size)
         self.fields = ["score", *(f"component_{n + 1}" for n in range(len(components)))]
         self._forward, self._backward = Matrix(components), Matrix(np.linalg.pinv(components))
@@ -24,20 +43,15 @@ class _Subspace(Blockwise):
     def arrays(self) -> dict[str, Array]:
         return {"mean": self.mean, "components": self._forward.rows}
 
-    def _error(self, events: Array, components: Array) -> Array:
+    def facts(self) -> dict[str, Any]:
+        return {"components": len(self._forward.rows)}
+
+    def _squared_error(self, events: Array, components: Array) -> Any:
         events -= self._backward.times(components)
-        return self._origin.distances(events)[0]  # type: ignore[no-any-return]
+        return self._origin.distances(events)[0]
 
-    def _contributions(self, event: Array) -> Array:
-        return (event - self._backward.rows @ (self._forward.rows @ event)) ** 2  # type: ignore[no-any-return]
-
-
-def _restored(features: Features, arrays: dict[str, Array]) -> tuple[Array, Array]:
-    dims = len(features.names)
-    mean, components = floats(arrays, "mean", dims), floats(arrays, "components", None, dims)
-    if len(components) > min(dims, MAX_COMPONENTS):
-        raise ValueError("it has too many components")
-    return mean, components
+    def _contributions(self, event: Array) -> Any:
+        return (event - self._backward.rows @ (self._forward.rows @ event)) ** 2
 
 
 class Pca(_Subspace):
@@ -46,12 +60,25 @@ class Pca(_Subspace):
     kind = "pca"
 
     @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Pca":
-        return cls(features, *_restored(features, arrays))
+    def fit(cls, events: TrainingSet, options: dict[str, Any]) -> tuple[Self, bool]:
+        points, mean = events.resampled()
+        if (options["components"] or 1) >= points.shape[1]:
+            raise Invalid(f"pca needs fewer components than its {points.shape[1]} inputs, or no event has an error")
+        mean = mean + points.mean(0) / events.features.scale
+        return cls(events.features, mean, principal_axes(points, options["components"])), True
 
-    def _measure(self, events: Array, out: Array) -> None:
+    @classmethod
+    def example(cls, features: Features) -> Self:
+        return cls(features, np.zeros(1), np.ones((1, 1)))
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
+        dims = len(features.names)
+        return cls(features, floats(arrays, "mean", dims), floats(arrays, "components", None, dims))
+
+    def _score_block(self, events: Array, out: Array) -> None:
         out[1:] = components = self._forward.times(events)
-        out[0] = self._error(events, components)
+        out[0] = self._squared_error(events, components)
 
 
 class Ica(_Subspace):
@@ -61,36 +88,59 @@ class Ica(_Subspace):
     """
 
     kind = "ica"
+    advice = "fewer components"
 
     def __init__(self, features: Features, mean: Array, components: Array, noise: float) -> None:
         super().__init__(features, mean, components)
-        self.noise, self._others = noise, len(mean) - len(components)
+        self.noise = noise
+        self._others = len(mean) - len(components)
         volume = np.linalg.slogdet(components @ components.T)[1] / 2
         self._constant = float(self._others / 2 * math.log(2 * math.pi * noise) - volume)
 
     @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> "Ica":
-        return cls(features, *_restored(features, arrays), floats(arrays, "noise").item())
+    def fit(cls, events: TrainingSet, options: dict[str, Any]) -> tuple[Self, bool]:
+        from sklearn.decomposition import FastICA
+
+        points, mean = events.resampled()
+        mean = mean + points.mean(0) / events.features.scale
+        variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T)))[::-1]
+        rank = int((variances > 1e-10 * variances[0]).sum())
+        count = options["components"] or min(rank, MAX_COMPONENTS)
+        if not 0 < count <= rank:
+            raise Invalid(f"ica cannot find {count or 1} components, as the events vary in only {rank} directions")
+        ica = FastICA(count, max_iter=500, random_state=events.seed).fit(points)
+        noise = float(max(variances[count:].mean() if count < len(variances) else 1, 1e-6 * variances[0]))
+        return cls(events.features, mean, np.ascontiguousarray(ica.components_), noise), ica.n_iter_ < ica.max_iter
+
+    @classmethod
+    def example(cls, features: Features) -> Self:
+        return cls(features, np.zeros(1), np.ones((1, 1)), 1)
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
+        dims = len(features.names)
+        components = floats(arrays, "components", None, dims)
+        return cls(features, floats(arrays, "mean", dims), components, floats(arrays, "noise").item())
 
     def arrays(self) -> dict[str, Array]:
         return super().arrays() | {"noise": np.array(self.noise)}
 
-    def _measure(self, events: Array, out: Array) -> None:
+    def _score_block(self, events: Array, out: Array) -> None:
         out[1:] = components = self._forward.times(events)
         scratch = np.empty((2, events.shape[1]))
-        _surprise(components, scratch)
+        _secant_losses(components, scratch)
         out[0] = scratch[0] + self._constant
         if self._others:
-            out[0] += self._error(events, components) / (2 * self.noise)
+            out[0] += self._squared_error(events, components) / (2 * self.noise)
 
-    def _contributions(self, event: Array) -> Array:
+    def _contributions(self, event: Array) -> Any:
         slopes = math.pi / 2 * np.tanh(math.pi / 2 * (self._forward.rows @ event))
-        return slopes @ self._forward.rows * event + super()._contributions(event) / (2 * self.noise)  # type: ignore[no-any-return]
+        return slopes @ self._forward.rows * event + super()._contributions(event) / (2 * self.noise)
 
 
 @kernel
-def _surprise(components: Array, out: Array) -> None:
-    # -log(sech(u) / 2) = |u| + log(1 + exp(-2|u|)), and the logarithms of an event are taken as one.
+def _secant_losses(components: Array, out: Array) -> None:
+    # -log(sech(u) / 2) = |u| + log(1 + exp(-2|u|)). An event takes one logarithm, of the product over its components.
     sums, products = out[0], out[1]
     for i in range(len(sums)):
         sums[i], products[i] = 0, 1

@@ -1,4 +1,4 @@
-"""Choosing between the tree and the scan, and the questions that models ask of either."""
+"""Choosing between the tree and the scan, and the queries that models make of either."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from ...events.kernels.jit import Array
 from .ranking import AT_LEAST, AT_MOST, LEAF, NEAREST, RANKED
 from .scan import Scan, best_head
-from .space import Search, Space
+from .space import Query, Space
 from .tree import Tree
 
 _PROBES = 128
@@ -20,15 +20,16 @@ def _scorable(slack: Array) -> Array:
     return np.isfinite(slack).nonzero()[0]
 
 
-class Index:
+class NeighbourIndex:
     """The k nearest among some points, for blocks of events given as a row for each feature."""
 
     def __init__(
         self, points: Array, scale: Array, k: int, scan: bool | None = None, searches: float = math.inf
     ) -> None:
         """`searches` is how many it is built for, if that is few."""
-        self.space, self.k = Space(points, scale), k
-        self.ids = self.space.worth_keeping(k)
+        self.space = Space(points, scale)
+        self.k = k
+        self.ids = self.space.without_duplicates(k)
         self._tree = Tree(self.space, self.ids)
         self.main: Tree | Scan = self._tree
         #: A rough cost of one search, in nanoseconds.
@@ -38,7 +39,7 @@ class Index:
         """Count the work that each takes on a sample; unlike a timing, that gives one answer on every run."""
         events = np.ascontiguousarray(self.space.points[: int(min(_PROBES, 16 + searches / 100))].T)
         dims, count = events.shape
-        probe = self._question(NEAREST, count, np.arange(count))
+        probe = self._query(NEAREST, count, np.arange(count))
         by_tree = self._tree.search(self._tree.locate(events), probe) / count * (2.6 * dims + 25)
         self._tree.sorting = by_tree > 1000 and len(self.ids) * dims > 200_000
         by_scan = len(self.ids) / LEAF * (0.3 * dims + 8) + 500
@@ -50,9 +51,9 @@ class Index:
                 self.main, by_tree = candidate, by_scan
         return float(by_tree + 30 * self.k + 0.05 * dims**2)
 
-    def _question(self, mode: int, count: int, todo: Array) -> Search:
+    def _query(self, mode: int, count: int, todo: Array) -> Query:
         distances = np.zeros((count if mode == RANKED else 1, self.k))
-        return Search(mode, self.k, todo, np.empty(count), np.full((count, self.k), -1, np.int32), distances)
+        return Query(mode, self.k, todo, np.empty(count), np.full((count, self.k), -1, np.int32), distances)
 
     def nearest(self, events: Array, ranked: bool = False) -> tuple[Array, Array]:
         """The ids of each event's neighbours, -1 if it cannot be scored.
@@ -60,35 +61,37 @@ class Index:
         If `ranked`, they come nearest first, with their squared distances.
         """
         block: Any = self.main.locate(events)
-        search = self._question(RANKED if ranked else NEAREST, events.shape[1], _scorable(block.slack))
-        self.main.search(block, search)
-        if self.main is not self._tree and len(left := np.isnan(block.slack).nonzero()[0]):
+        query = self._query(RANKED if ranked else NEAREST, events.shape[1], _scorable(block.slack))
+        self.main.search(block, query)
+        if self.main is not self._tree and np.isnan(block.slack).any():
+            left = np.isnan(block.slack).nonzero()[0]  # The scan could not answer for these.
             rotated = self._tree.locate(events.take(left, 1))
-            second = self._question(search.mode, len(left), _scorable(rotated.slack))
+            second = self._query(query.mode, len(left), _scorable(rotated.slack))
             self._tree.search(rotated, second)
-            search.nearest[left] = second.nearest
+            query.nearest[left] = second.nearest
             if ranked:
-                search.distances[left] = second.distances
+                query.distances[left] = second.distances
         if ranked:
-            np.divide(search.distances, self.space.unit**2, out=search.distances)
-        return search.nearest, search.distances
+            np.divide(query.distances, self.space.unit**2, out=query.distances)
+        return query.nearest, query.distances
 
-    def crowded(self, events: Array, radius: float) -> Array:
+    def surely_within(self, events: Array, radius: float) -> Array:
         """True only for events that surely have k points nearer than `radius`. Each search stops at the first k."""
         block: Any = self.main.locate(events)
-        todo, radii = _scorable(block.slack), np.full(events.shape[1], min(radius * self.space.unit, 1e18))
-        self.main.search(block, Search(AT_MOST, self.k, todo, radii))
-        return (radii < np.inf) & (block.slack == block.slack)  # type: ignore[no-any-return]
+        todo = _scorable(block.slack)
+        radii = np.full(events.shape[1], min(radius * self.space.unit, 1e18))
+        self.main.search(block, Query(AT_MOST, self.k, todo, radii))
+        return (radii < np.inf) & ~np.isnan(block.slack)  # type: ignore[no-any-return]
 
 
-class Contest:
+class VoteBound:
     """Rules out that m of an event's k nearest are among some chosen points, without finding the k.
 
     They are exactly when the m-th nearest chosen point comes before the (k-m+1)-th nearest of the others (Liu, Moore
     and Gray, JMLR 2006). Any k-m+1 others bound that distance, and the chosen are usually few and far away.
     """
 
-    def __init__(self, index: Index, chosen: Array) -> None:
+    def __init__(self, index: NeighbourIndex, chosen: Array) -> None:
         self._k = index.k
         self._chosen: Any = index.main.over(index.ids[chosen[index.ids]])
         self._others: Any = index.main.over(index.ids[~chosen[index.ids]])
@@ -96,12 +99,14 @@ class Contest:
     def fewer_than(self, m: int, events: Array) -> Array:
         """True only for events that surely have fewer than m chosen neighbours; near-ties stay False."""
         block = self._chosen.locate(events)
-        todo, radii, rivals = _scorable(block.slack), np.full(events.shape[1], np.inf), self._k - m + 1
-        self._others.search(block, Search(AT_MOST, rivals, todo, radii))
-        self._chosen.search(block, Search(AT_LEAST, m, todo, radii))
-        lost = (radii == np.inf) & (block.slack == block.slack)
+        todo = _scorable(block.slack)
+        radii = np.full(events.shape[1], np.inf)
+        rivals = self._k - m + 1
+        self._others.search(block, Query(AT_MOST, rivals, todo, radii))
+        self._chosen.search(block, Query(AT_LEAST, m, todo, radii))
+        ruled_out = (radii == np.inf) & ~np.isnan(block.slack)
         todo = (radii < np.inf).nonzero()[0]
         if len(todo):
-            self._others.search(block, Search(AT_MOST, rivals, todo, radii))
-            lost[todo] = radii[todo] < np.inf
-        return lost  # type: ignore[no-any-return]
+            self._others.search(block, Query(AT_MOST, rivals, todo, radii))
+            ruled_out[todo] = radii[todo] < np.inf
+        return ruled_out  # type: ignore[no-any-return]

@@ -1,23 +1,13 @@
 """What the tree and the scan share: keeping the k least distances, the error margins, and the exact ranking."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from ...events.kernels import simd
 from ...events.kernels.jit import Array, Integer, apart, inline, wrapping
-from ...events.kernels.simd import (
-    LANES,
-    below,
-    count_bits,
-    load,
-    lowest_bit,
-    maximum,
-    merge,
-    minimum,
-    shift_in,
-    splat,
-    store,
-)
+from ...events.kernels.simd import LANES, below, load, maximum, minimum, splat, store
 
 #: Points in a leaf, stored feature by feature.
 LEAF = 4 * LANES
@@ -34,7 +24,9 @@ AT_LEAST = 3
 FAR = np.float32(np.inf)
 #: What an exact ranking takes: the id at each place of the leaves, the points, their scale, the events, and room for
 #: the candidates' distances; then where it puts each event's neighbours, and their squared distances.
-Exactly = tuple[Array, Array, Array, Array, Array, Array, Array]
+ExactInputs = tuple[Array, Array, Array, Array, Array, Array, Array]
+#: Some arguments of a kernel, in a plain tuple.
+Arguments = tuple[Any, ...]
 
 
 def epsilon(features: int) -> float:
@@ -69,38 +61,44 @@ def rough_kth(distances: Array, k: int) -> np.float32:
     kth = FAR
     for lane in range(LEAF, LEAF + LANES):
         x = distances[lane]
-        kth = min(kth, x if LANES - count_bits(below(splat(x), least)) >= k else FAR)
+        kth = min(kth, x if LANES - simd.count_bits(below(splat(x), least)) >= k else FAR)
     return kth
 
 
 @inline
 def within(distances: Array, bound: np.float32) -> int:
     """A bit for each point of a leaf that is nearer than `bound`."""
-    limit, hits = splat(bound), 0
+    limit = splat(bound)
+    hits = 0
     for at in range(0, LEAF, LANES):
         hits |= below(load(distances, at), limit) << at
     return hits
 
 
 @inline
-def offer(distances: Array, hits: int, first: int, best: Array, found: Array, places: Array, count: Integer) -> Integer:
+def add_candidates(
+    distances: Array, hits: int, first: int, best: Array, found: Array, places: Array, count: Integer
+) -> Integer:
     """Add the points of a leaf that `hits` marks to the candidates, and their distances to the sorted `best`."""
-    short = len(best) == LANES  # Then it stays in registers. Else hits are sorted there, and merged a vector at a time.
+    # A short list stays in registers. For a long one, the hits are sorted there and merged in a vector at a time.
+    short = len(best) == LANES
     while hits:
-        lanes, stop = load(best, 0) if short else splat(FAR), count + (LEAF if short else LANES)
+        lanes = load(best, 0) if short else splat(FAR)
+        stop = count + (LEAF if short else LANES)
         while hits and count < stop:
-            lane = lowest_bit(hits)
+            lane = simd.lowest_bit(hits)
             hits &= wrapping(hits, 1, -1)
-            found[count], places[count] = distances[lane], first + lane
+            found[count] = distances[lane]
+            places[count] = first + lane
             count += 1
             # Inserting x into a sorted list turns each element into the median of itself, its predecessor and x.
-            lanes = minimum(lanes, maximum(shift_in(splat(np.float32(0)), lanes), splat(distances[lane])))
+            lanes = minimum(lanes, maximum(simd.shift_in(splat(np.float32(0)), lanes), splat(distances[lane])))
         if short:
             store(best, 0, lanes)
             continue
         for at in range(0, len(best), LANES):
             if below(lanes, splat(best[at + LANES - 1])):
-                lesser, lanes = merge(load(best, at), lanes)
+                lesser, lanes = simd.merge(load(best, at), lanes)
                 store(best, at, lesser)
     return count
 
@@ -111,37 +109,49 @@ def narrow(found: Array, places: Array, count: int, bound: np.float32) -> int:
     left = 0
     for i in range(count):
         distance = found[i]
-        found[left], places[left] = distance, places[i]
+        found[left] = distance
+        places[left] = places[i]
         left += distance < bound
     return left
 
 
 @apart
-def _settle(candidates: Array, event: int, exactly: Exactly, nearest: Array, distances: Array) -> None:
+def _rank_exactly(candidates: Array, event: int, inputs: ExactInputs, nearest: Array, distances: Array) -> None:
     """Rank candidates exactly into `nearest`, with their squared `distances`."""
-    _, points, scale, events, exact, _, _ = exactly
+    _, points, scale, events, exact, _, _ = inputs
     for i in range(len(candidates)):  # Apart from the sorting, so that the cache misses overlap.
-        point, distance = points[candidates[i]], 0.0
+        point = points[candidates[i]]
+        distance = 0.0
         for j in range(len(scale)):
             distance += ((events[j, event] - point[j]) * scale[j]) ** 2
         exact[i] = distance
     k = len(nearest)
     for i in range(len(candidates)):
-        candidate, distance, at = candidates[i], exact[i], min(i, k)
+        candidate = candidates[i]
+        distance = exact[i]
+        at = min(i, k)
         while at and (distance < distances[at - 1] or (distance == distances[at - 1] and candidate < nearest[at - 1])):
             at -= 1
             if at + 1 < k:
-                distances[at + 1], nearest[at + 1] = distances[at], nearest[at]
+                distances[at + 1] = distances[at]
+                nearest[at + 1] = nearest[at]
         if at < k:
             distances[at], nearest[at] = distance, candidate
 
 
 @inline
-def conclude(
-    mode: int, kth: np.float32, slack: float, eps: float, found: Array, places: Array, event: int, exactly: Exactly
+def pick_nearest(
+    mode: int,
+    kth: np.float32,
+    slack: float,
+    eps: float,
+    found: Array,
+    places: Array,
+    event: int,
+    inputs: ExactInputs,
 ) -> int:
     """Name the k nearest among candidates that hold them all. Returns how many had to be ranked exactly."""
-    ids, _, _, _, _, nearest, distances = exactly
+    ids, _, _, _, _, nearest, distances = inputs
     out = nearest[event]
     if mode == NEAREST and len(places) == len(out):
         for i in range(len(places)):
@@ -154,5 +164,5 @@ def conclude(
         out[sure] = places[doubtful] = ids[places[i]]
         sure += found[i] < certain
         doubtful += found[i] >= certain
-    _settle(places[:doubtful], event, exactly, out[sure:], distances[event if mode == RANKED else 0])
+    _rank_exactly(places[:doubtful], event, inputs, out[sure:], distances[event if mode == RANKED else 0])
     return doubtful

@@ -6,18 +6,15 @@ By the triangle inequality, such a distance is off by no more than the two round
 Leaves are clusters, which `sweep.py` visits.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...events.kernels.jit import Array, aligned
 from ...events.kernels.simd import LANES
 from . import sweep
-from .ranking import (
-    AT_MOST,
-    LEAF,
-)
-from .space import Search, Space, halves
+from .ranking import AT_MOST, LEAF
+from .space import Query, Space, halves
 from .sweep import LARGEST, POINT_NORM, STATE_WORDS, TILE
 
 
@@ -46,14 +43,16 @@ def _clusters(points: Array, rows: Array) -> Array:
 
 def best_head(space: Space, ids: Array, neighbours: Array) -> int:
     """The pairs of axes after which a check saves the most, given the neighbours of the first few points."""
-    dims, probes = len(space.scale), space.points[: len(neighbours)]
+    dims = len(space.scale)
+    probes = space.points[: len(neighbours)]
     reach = (((space.points[neighbours[:, :32]] - probes[:, None]) * space.scale) ** 2).sum(2).max(1)
     _, sample = next(space.rotated_points(ids[-8192:]))
     sample = sample[_clusters(sample / (space.radius or 1) * POINT_NORM, np.arange(len(sample)))]
-    probes, pairs = probes @ space.turn.rows.T, -(-dims // 2)
+    probes, pairs = probes @ space.rotation.rows.T, -(-dims // 2)
     costs = {pairs: float(pairs)}
     for head in {pairs * eighths // 8 for eighths in (1, 2, 3, 4, 5)} - {0}:
-        p, e = sample[:, : 2 * head], probes[:, : 2 * head]
+        p = sample[:, : 2 * head]
+        e = probes[:, : 2 * head]
         near = (e**2).sum(1)[:, None] - 2 * e @ p.T + (p**2).sum(1) < 1.1 * reach[:, None]
         passing = np.logical_or.reduceat(near, np.arange(0, len(sample), LEAF), 1).mean()
         costs[head] = head + passing * (pairs - head + 3) + 12 * passing * (1 - passing)  # The last: missed branches.
@@ -62,25 +61,31 @@ def best_head(space: Space, ids: Array, neighbours: Array) -> int:
 
 def _leaves(grid: Array, head: int) -> Array:
     """Each leaf is its points' squared norms and -2 times each pair of their axes: for the head, then for the tail."""
-    size, pairs = len(grid), grid.shape[1] // 2
-    count, grid = -(-size // LEAF), np.pad(grid, [(0, -size % LEAF), (0, 0)])
-    leaves, at = aligned(count * (2 + pairs) * LEAF, np.int32).reshape(count, 2 + pairs, LEAF), 0
+    size = len(grid)
+    pairs = grid.shape[1] // 2
+    count = -(-size // LEAF)
+    grid = np.pad(grid, [(0, -size % LEAF), (0, 0)])
+    leaves = aligned(count * (2 + pairs) * LEAF, np.int32).reshape(count, 2 + pairs, LEAF)
+    at = 0
     for part, padding in [(grid[:, : 2 * head], LARGEST), (grid[:, 2 * head :], 0)]:
-        norms, width = np.einsum("ij,ij->i", part, part, dtype=np.int32), part.shape[1] // 2
+        norms = np.einsum("ij,ij->i", part, part, dtype=np.int32)
+        width = part.shape[1] // 2
         norms[size:] = padding
         leaves[:, at] = norms.reshape(count, LEAF)
         if width:
-            leaves[:, at + 1 : at + 1 + width] = (
-                (part * np.int16(-2)).view(np.int32).reshape(count, LEAF, width).swapaxes(1, 2)
-            )
+            doubled = (part * np.int16(-2)).view(np.int32)
+            leaves[:, at + 1 : at + 1 + width] = doubled.reshape(count, LEAF, width).swapaxes(1, 2)
         at += 1 + width
     return leaves.reshape(-1)
 
 
 class Scan:
     def __init__(self, space: Space, ids: Array, head: int) -> None:
-        self._space, self._head, self._steps = space, head, POINT_NORM / (space.radius or 1)
-        dims, self._error = len(space.scale), 0.0
+        self._space = space
+        self._head = head
+        self._steps = POINT_NORM / (space.radius or 1)
+        dims = len(space.scale)
+        self._error = 0.0
         self._width = dims + dims % 2
         grid = np.zeros((len(ids), self._width), np.int16)
         for part, rotated in space.rotated_points(ids):
@@ -88,16 +93,9 @@ class Scan:
             self._error = max(self._error, np.linalg.norm(rotated * self._steps - grid[part, :dims], axis=1).max())
         order = _clusters(grid, np.arange(len(ids)))
         grid = grid[order]
-        centres = np.array([grid[at : at + LEAF].mean(0) for at in range(0, len(grid), LEAF)], np.int16).reshape(
-            -1, self._width
-        )
-        self._arrays = (
-            _leaves(grid, head),
-            _leaves(centres, head),
-            ids[order].astype(np.int32),
-            space.points,
-            space.scale,
-        )
+        centres = np.array([grid[at : at + LEAF].mean(0) for at in range(0, len(grid), LEAF)], np.int16)
+        leaves = _leaves(grid, head), _leaves(centres.reshape(-1, self._width), head)
+        self._arrays = *leaves, ids[order].astype(np.int32), space.points, space.scale
         self._count = len(centres)
 
     def over(self, ids: Array) -> "Scan":
@@ -109,25 +107,28 @@ class Scan:
     def locate(self, events: Array) -> Gridded:
         count = events.shape[1]
         grid, norms, slack = np.zeros((count, self._width), np.int16), np.empty((2, count)), np.empty(count)
-        sweep.snap(self._space.turn.times(events), self._steps, self._head, self._error, grid, norms, slack)
+        sweep.round_to_grid(
+            self._space.rotation.times(events), self._steps, self._head, self._error, grid, norms, slack
+        )
         return Gridded(events, grid.view(np.int32), norms, slack)
 
-    def search(self, block: Gridded, search: Search) -> int:
-        """Answer a search, but for events with too many near-ties, whose slack it sets to NaN.
+    def search(self, block: Gridded, query: Query) -> int:
+        """Answer a query, but for events with too many near-ties, whose slack it sets to NaN.
 
         Returns its work, in units of one pair of axes over one leaf.
         """
-        tile, room = min(len(search.todo), TILE), LEAF + (4 * search.k + 192 if search.mode < AT_MOST else 0)
+        tile = min(len(query.todo), TILE)
+        room = LEAF + (4 * query.k + 192 if query.mode < AT_MOST else 0)
         scratch = (
             np.empty((tile, LEAF + LANES), np.float32),
             np.empty(tile, np.float32),
-            np.empty((tile, search.width), np.float32),
+            np.empty((tile, query.width), np.float32),
             np.empty((tile, room), np.float32),
             np.empty((tile, room), np.int32),
-            np.empty((2, tile), np.uint32),
+            np.empty(tile, np.uint32),
+            np.empty(tile, np.uint32),
             np.empty((tile, STATE_WORDS), np.int64),
             np.empty((tile, self._count + -self._count % LEAF), np.int32),
             np.empty(room),
         )
-        arguments: tuple[Any, ...] = *self._arrays, *block, *search, self._steps, self._head, *scratch
-        return sweep.search(*arguments)
+        return sweep.search((*self._arrays, self._steps, self._head), tuple(block), tuple(query), scratch)

@@ -1,4 +1,4 @@
-"""The reference points, and a block of events on their way through a search."""
+"""The points that are searched, and a query about them."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -42,7 +42,7 @@ class Space:
         return np.ascontiguousarray(np.linalg.eigh(sample.T @ sample)[1].T[::-1])
 
     @cached_property
-    def turn(self) -> Matrix:
+    def rotation(self) -> Matrix:
         """Scales a point and rotates it onto the axes."""
         return Matrix(self.axes * self.scale)
 
@@ -50,10 +50,10 @@ class Space:
         """Some points along the axes, a part at a time."""
         for at in range(0, len(ids), 1 << 16):
             part = slice(at, min(at + (1 << 16), len(ids)))
-            yield part, self.points[ids[part]] @ self.turn.rows.T
+            yield part, self.points[ids[part]] @ self.rotation.rows.T
 
-    def worth_keeping(self, k: int) -> Array:
-        """The ids of all points but those that k identical ones precede, and so can be nobody's neighbour."""
+    def without_duplicates(self, k: int) -> Array:
+        """The ids of all points but those that k identical ones precede, which can never be among the k nearest."""
         words = self.points.view(np.uint64)
         salt: Any = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64) * 2 + 1
         hashes = np.zeros(len(words), np.uint64)
@@ -79,8 +79,8 @@ def halves(values: Array, unit: int) -> tuple[Array, Array]:
     return order[:cut], order[cut:]
 
 
-class Search(NamedTuple):
-    """One question about some events of a block, and room for the answer."""
+class Query(NamedTuple):
+    """What to find for some events of a block, and room for the answer."""
 
     mode: int
     k: int

@@ -10,35 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ...events.kernels import simd
 from ...events.kernels.jit import Array, address_of, apart, inline, kernel, peek
-from ...events.kernels.simd import (
-    LANES,
-    add,
-    add_pair_products,
-    as_floats,
-    below,
-    lane_keys,
-    load,
-    minimum,
-    splat,
-    store,
-    take_least,
-)
-from .ranking import (
-    AT_LEAST,
-    AT_MOST,
-    FAR,
-    LEAF,
-    conclude,
-    epsilon,
-    first_bound,
-    narrow,
-    offer,
-    rough_kth,
-    true_bound,
-    widened,
-    within,
-)
+from ...events.kernels.simd import LANES, add, add_pair_products, as_floats, below, load, minimum, splat, store
+from . import ranking
+from .ranking import AT_LEAST, AT_MOST, FAR, LEAF, Arguments, epsilon, widened
 
 # The largest norms on the grid. Twice a point fits int16, and the square of their sum fits int32.
 POINT_NORM, _EVENT_NORM = 16_000, 30_000
@@ -52,7 +28,9 @@ _EPSILON = epsilon(0)
 
 
 @kernel
-def snap(exact: Array, steps: float, head: int, point_error: float, grid: Array, norms: Array, slack: Array) -> None:
+def round_to_grid(
+    exact: Array, steps: float, head: int, point_error: float, grid: Array, norms: Array, slack: Array
+) -> None:
     """`norms` gets the squared norms of the heads, and of the whole."""
     slack[:] = 0
     whole = norms[1]
@@ -134,7 +112,7 @@ def _take_nearest(keys: Array) -> int:
     least = load(keys, 0)
     for at in range(LANES, len(keys), LANES):
         least = minimum(least, load(keys, at))
-    key, _ = take_least(least)
+    key, _ = simd.take_least(least)
     place = key & (LANES - 1)
     while keys[place] != key:
         place += LANES
@@ -143,89 +121,81 @@ def _take_nearest(keys: Array) -> int:
 
 
 @kernel
-def search(
-    leaves: Array,
-    centres: Array,
-    ids: Array,
-    points: Array,
-    scale: Array,
-    events: Array,
-    pairs: Array,
-    norms: Array,
-    slacks: Array,
-    mode: int,
-    k: int,
-    todo: Array,
-    radii: Array,
-    nearest: Array,
-    exact: Array,
-    steps: float,
-    head: int,
-    distances: Array,
-    bounds: Array,
-    best: Array,
-    found: Array,
-    places: Array,
-    lists: Array,
-    states: Array,
-    keys: Array,
-    doubles: Array,
-) -> int:
-    active, hits, width, leaf_count, work = lists[0], lists[1], pairs.shape[1], -(-len(ids) // LEAF), 0
+def search(index: Arguments, block: Arguments, query: Arguments, scratch: Arguments) -> int:
+    """The tuples are those of `Scan.search`."""
+    leaves, centres, ids, points, scale, steps, head = index
+    events, pairs, norms, slacks = block
+    mode, k, todo, radii, nearest, exact = query
+    distances, bounds, best, found, places, active, hits, states, keys, doubles = scratch
+    width = pairs.shape[1]
+    leaf_count = -(-len(ids) // LEAF)
+    work = 0
     seeds = min(_SEEDS + k // LANES + min(leaf_count // 256, _SEEDS), leaf_count)
-    exactly = ids, points, scale, events, doubles, nearest, exact
+    inputs = ids, points, scale, events, doubles, nearest, exact
     for start in range(0, len(todo), TILE):
         tile = todo[start : start + TILE]
         for t, i in enumerate(tile):
-            state, active[t] = states[t], t
-            state[_PAIRS], state[_NORM], state[_COUNT] = address_of(pairs[i]), norms[1, i], 0
+            state = states[t]
+            active[t] = t
+            state[_PAIRS] = address_of(pairs[i])
+            state[_NORM] = norms[1, i]
+            state[_COUNT] = 0
             state[_HEAD_LIMIT] = state[_LIMIT] = LARGEST
             for group in range(keys.shape[1] // LEAF):
                 _measure(centres, group, width, head, state, distances[t])
                 for at in range(0, LEAF, LANES):
-                    store(keys[t], group * LEAF + at, lane_keys(load(distances[t], at)))
+                    store(keys[t], group * LEAF + at, simd.lane_keys(load(distances[t], at)))
             best[t][:] = FAR
             # The empty places of the last leaf measure as much as an int32 can.
-            bounds[t] = min(first_bound(mode, radii[i] * steps, slacks[i], _EPSILON), np.float32(LARGEST))
+            bounds[t] = min(ranking.first_bound(mode, radii[i] * steps, slacks[i], _EPSILON), np.float32(LARGEST))
             state[_HEAD_LIMIT], state[_LIMIT] = _limit(bounds[t], norms[0, i]), _limit(bounds[t], norms[1, i])
         left = len(tile)
         for step in range(-seeds, leaf_count if seeds < leaf_count else 0):
             for t in active[: left if step < 0 else 0]:
                 states[t, _SEED] = _take_nearest(keys[t])
             hit, tails = _sweep(leaves, step, width, head, active[:left], states, distances, hits)
-            work, finished = work + left * (3 + head) + tails * (6 + width - head), False
+            work = work + left * (3 + head) + tails * (6 + width - head)
+            finished = False
             for t in hits[:hit]:
-                state, i, bound = states[t], tile[t], bounds[t]
-                leaf, slack = step if step >= 0 else state[_SEED], slacks[i]
+                state = states[t]
+                i = tile[t]
+                bound = bounds[t]
+                leaf = step if step >= 0 else state[_SEED]
+                slack = slacks[i]
                 if step >= 0 and keys[t, step] == LARGEST:  # It was a seed.
                     continue
                 if step == -seeds and k <= LANES and bound >= np.float32(LARGEST):
-                    bound = min(bound, widened(rough_kth(distances[t], k), slack, _EPSILON))
-                near = within(distances[t], bound)
-                count = offer(distances[t], near, leaf * LEAF, best[t], found[t], places[t], state[_COUNT])
+                    bound = min(bound, widened(ranking.rough_kth(distances[t], k), slack, _EPSILON))
+                near = ranking.within(distances[t], bound)
+                count = ranking.add_candidates(
+                    distances[t], near, leaf * LEAF, best[t], found[t], places[t], state[_COUNT]
+                )
                 kth = best[t, k - 1]
                 bounds[t] = bound = min(bound, kth if mode == AT_LEAST else widened(kth, slack, _EPSILON))
                 state[_HEAD_LIMIT], state[_LIMIT] = _limit(bound, norms[0, i]), _limit(bound, norms[1, i])
                 if mode >= AT_MOST:
                     count = -1 if mode == AT_MOST and kth < FAR else 0
                 elif count + LEAF > found.shape[1]:
-                    count = narrow(found[t], places[t], count, bound)
+                    count = ranking.narrow(found[t], places[t], count, bound)
                     if count + 2 * LEAF > found.shape[1]:
-                        slacks[i], count = np.nan, -1
+                        slacks[i] = np.nan
+                        count = -1
                 state[_COUNT] = count
                 finished |= count < 0
             if finished:
-                before, left = left, 0
+                before = left
+                left = 0
                 for t in active[:before]:
                     active[left] = t
                     left += states[t, _COUNT] >= 0
                 if not left:
                     break
         for t, i in enumerate(tile):
-            kth, slack = best[t, k - 1], slacks[i]
+            kth = best[t, k - 1]
+            slack = slacks[i]
             if mode >= AT_MOST:
-                radii[i] = true_bound(mode, kth, slack, _EPSILON) / steps
+                radii[i] = ranking.true_bound(mode, kth, slack, _EPSILON) / steps
             elif not math.isnan(slack):
-                candidates = places[t][: narrow(found[t], places[t], states[t, _COUNT], bounds[t])]
-                work += len(scale) * conclude(mode, kth, slack, _EPSILON, found[t], candidates, i, exactly)
+                candidates = places[t][: ranking.narrow(found[t], places[t], states[t, _COUNT], bounds[t])]
+                work += len(scale) * ranking.pick_nearest(mode, kth, slack, _EPSILON, found[t], candidates, i, inputs)
     return work

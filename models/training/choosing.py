@@ -26,12 +26,7 @@ def column_of(table: pa.Table, name: str) -> pa.Array:
 
 def choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[pa.Table, Reads, dict[str, str]]:
     """The table with text that was asked for as numbers converted, the features, and why each other column is none."""
-    roles = {
-        options.time: "the time",
-        options.group: "the group",
-        options.weight: "the weight",
-        options.label: "the label",
-    }
+    roles = {getattr(options, role): f"the {role}" for role in ("time", "group", "weight", "label")}
     for name in filter(None, [*roles, *options.exclude, *options.categorical]):
         layout.position(name)
     formulas = [name for name in dict.fromkeys(options.features) if name not in layout.positions]
@@ -44,17 +39,23 @@ def choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[
         raise Invalid(f'the label "{options.label}" cannot also be a feature')
     left_out, vectors, categories = {}, {}, {}
     for position, name in enumerate(layout.names):
-        kind, asked = plain_type(layout.types[position]), name in options.features or name in options.categorical
-        if reason := (None if asked and name != options.label else roles.get(name)) or _unwanted(table, name, options):
+        kind = plain_type(layout.types[position])
+        asked = name in options.features or name in options.categorical
+        role = None if asked and name != options.label else roles.get(name)
+        reason = role or _unwanted(table, name, options)
+        may_be_numerals = not reason and is_text(kind) and name not in options.categorical
+        numbers = _as_numbers(table, name, asked) if may_be_numerals else None
+        size = _length(column_of(table, name)) if not reason and is_vector(kind) else None
+        if reason:
             left_out[name] = reason
-        elif is_text(kind) and name not in options.categorical and (numbers := _as_numbers(table, name, asked)):
+        elif numbers:
             table = table.set_column(position, name, numbers)
         elif is_text(kind) or name in options.categorical:
             categories[name], covered = _levels(name, column_of(table, name))
             if not categories[name] or (not asked and (covered < 0.5 or len(categories[name]) == covered)):
                 del categories[name]
                 left_out[name] = "has one value" if covered == 1 else "has too many different values, like an id"
-        elif is_vector(kind) and (size := _length(column_of(table, name))):
+        elif size:
             vectors[name] = size
         elif numeric_type(kind) is None or (not asked and (pa.types.is_temporal(kind) or pa.types.is_null(kind))):
             left_out[name] = "holds lists of differing lengths" if is_vector(kind) else f"holds {kind}"
@@ -63,7 +64,8 @@ def choose_features(table: pa.Table, layout: Layout, options: Options) -> tuple[
     names = [name for name in dict.fromkeys([*options.features, *layout.names]) if name not in left_out]
     if not names:
         raise Invalid(f"no column is left to learn from among {listing(layout.names)}")
-    if (count := len(names) + sum(vectors.values()) - len(vectors)) > MAX_INPUTS:
+    count = len(names) + sum(vectors.values()) - len(vectors)
+    if count > MAX_INPUTS:
         raise TooLarge(f"there are {count:,} inputs; the limit is {MAX_INPUTS:,}. Choose some with `features`")
     return table, Reads(features=names, formulas=formulas, vectors=vectors, categories=categories), left_out
 
@@ -86,13 +88,13 @@ def _unwanted(table: pa.Table, name: str, options: Options) -> str | None:
 
 
 def _are_times(texts: pa.Array) -> bool:
-    """Text has no timestamps. As categories, its dates would be ones that no live event has."""
+    """Dates in text must not become categories, because no live event would have those dates."""
     first = without_absent(texts).drop_null()[:100]
     return 0 < len(first) == pc.match_substring_regex(first, _DATE).true_count
 
 
 def _as_numbers(table: pa.Table, name: str, asked: bool) -> pa.Array | None:
-    """Text that is all numerals, which must not pass for categories. Nor must numbers with a bad cell among them."""
+    """The numbers in a text column that holds only numerals. Numerals with a bad cell among them are refused."""
     cells = pc.utf8_trim_whitespace(column_of(table, name))
     refuse_stray_text(name, cells)
     try:

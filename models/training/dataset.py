@@ -17,9 +17,10 @@ from ...events.kernels.jit import Array
 from ..classes import Label
 from ..features import Features
 from ..inputs import Inputs, Reads
-from ..options import CLASSIFIERS, Options
+from ..kinds.registry import names_for
+from ..options import AUTO, Options
 from .choosing import choose_features, column_of
-from .labels import Labels, is_continuous, labels_of
+from .labels import ClassCodes, is_continuous, labels_of
 
 #: Squares of larger values, summed over many events, would overflow.
 _LARGEST = 1e140
@@ -58,22 +59,26 @@ class Dataset:
 
     @property
     def classifying(self) -> bool:
-        return self.options.kind in CLASSIFIERS
+        return self.options.task == "classification"
 
     @property
     def outputs(self) -> int:
-        """The shares that a classifier gives for each event: of two classes, only the positive one's."""
+        """The probabilities that a classifier gives for each event: of two classes, only the positive one's."""
         return len(self.classes) if len(self.classes) > 2 else 1
 
     def groups(self, rows: Array) -> Array | None:
         return self.keys[rows] if self.options.group and self.keys is not None else None
 
+    def usable(self, rows: Array) -> Array:
+        """The events among `rows` that a fit learns from."""
+        return rows if self.options.weight is None else rows[self.fit_weights[rows] > 0]
+
     def random(self, purpose: int) -> np.random.Generator:
-        """Not the seed's plain stream, which a simulation may have drawn these very labels from."""
+        """A stream of its own, because a simulation may have drawn these labels from the seed's plain stream."""
         return np.random.default_rng([0x5EED, self.options.seed, purpose])
 
     @cached_property
-    def lots(self) -> Array:
+    def draws(self) -> Array:
         """A random number for each event, to draw samples by."""
         return self.random(1).random(len(self), np.float32)
 
@@ -96,14 +101,13 @@ class Dataset:
         if not table.num_rows:
             raise Invalid("there are no events to train on")
         table, reads, left_out = choose_features(table, Batch.of(table.to_batches()[0]).layout, options)
-        if options.kind == "auto" and options.positive is None and is_continuous(column_of(table, options.label or "")):
-            options = Options.of(**options.model_dump() | {"kind": "linear"})
-        labels, targets = Labels(np.zeros(table.num_rows, np.int32), [], None), None
-        if options.label and options.kind == "linear":
-            targets, reads = (
-                _numbers(table, options.label, "target"),
-                Reads.model_validate(reads.model_dump() | {"target": options.label}),
-            )
+        if options.kind == AUTO and options.positive is None and is_continuous(column_of(table, options.label or "")):
+            options = Options.of(**options.model_dump() | {"kind": names_for("regression")[0]})
+        labels = ClassCodes(np.zeros(table.num_rows, np.int32), [], None)
+        targets = None
+        if options.label and options.task == "regression":
+            targets = _numbers(table, options.label, "target")
+            reads = Reads.model_validate(reads.model_dump() | {"target": options.label})
         elif options.label:
             labels = labels_of(column_of(table, options.label), options)
         features, points = _centred(table, reads)
@@ -118,16 +122,20 @@ class Dataset:
 
 def _centred(table: pa.Table, reads: Reads) -> tuple[Features, Array]:
     """The features, each centred on a middle one of its first values, and their block."""
-    features, points, at = Features.about_zero(reads.names), np.empty((len(reads.names), table.num_rows)), 0
+    features = Features.about_zero(reads.names)
+    points = np.empty((len(reads.names), table.num_rows))
+    at = 0
     batches = [Batch.of(batch) for batch in table.to_batches() if batch.num_rows]
-    inputs, open_ = Inputs(reads, batches[0].layout), set(range(len(points) - len(reads.categories)))
+    inputs = Inputs(reads, batches[0].layout)
+    uncentred = set(range(len(points) - len(reads.categories)))
     for part in (part for batch in batches for part in batch.slices()):
         pointers, _, _held = inputs.pointers(part, None)
         for j, pointer in enumerate(pointers):
             values = points[j, at : at + part.rows]
-            if j in open_ and (centre := _middle(pointer, values)):
+            centre = _middle(pointer, values) if j in uncentred else None
+            if centre:
                 features.centre[j], features.residue[j] = centre
-                open_.remove(j)
+                uncentred.remove(j)
             load_floats(pointer, EVERY_ROW, 0, features.centre[j], features.residue[j], values)
         at += part.rows
     return features, points
@@ -142,7 +150,8 @@ def _middle(pointer: Array, values: Array) -> tuple[float, float] | None:
     rows = usable[:: 1 + len(usable) // 2000].copy()
     exact = values[rows]
     if pointer[CODE] in (INT64, UINT64):
-        load_words(pointer, rows, exact := np.empty(len(rows), np.int64), np.empty(len(rows), bool))
+        exact = np.empty(len(rows), np.int64)
+        load_words(pointer, rows, exact, np.empty(len(rows), bool))
         exact = exact.view(np.uint64 if pointer[CODE] == UINT64 else np.int64)
     middle = np.sort(exact)[len(exact) // 2].item()
     return float(middle), float(middle - int(float(middle))) if isinstance(middle, int) else 0.0
@@ -162,7 +171,8 @@ def _mark(name: str, values: Array, sentinels: Array) -> bool:
         values[values == sentinel] = np.nan
     if values @ values < _LARGEST**2:
         return False
-    if len(bad := np.flatnonzero(np.abs(values) >= _LARGEST)):
+    bad = np.flatnonzero(np.abs(values) >= _LARGEST)
+    if len(bad):
         raise Invalid(
             f'column "{name}" is infinite or absurdly large in {len(bad):,} of the events, first in row '
             f"{bad[0] + 1:,}; make those null, or exclude the column"
@@ -173,8 +183,10 @@ def _mark(name: str, values: Array, sentinels: Array) -> bool:
 def _numbers(table: pa.Table, name: str, role: str) -> Array:
     batch = Batch.of(pa.record_batch([column_of(table, name)], [name]))
     (pointer,), _held = Numbers(batch.layout, [name]).pointers(batch)
-    load_floats(pointer, EVERY_ROW, 0, 0.0, 0.0, values := np.empty(batch.rows))
-    if len(bad := np.flatnonzero(~(np.abs(values) < 1e30))):
+    values = np.empty(batch.rows)
+    load_floats(pointer, EVERY_ROW, 0, 0.0, 0.0, values)
+    bad = np.flatnonzero(~(np.abs(values) < 1e30))
+    if len(bad):
         raise Invalid(
             f'the {role} "{name}" is null, NaN or absurdly large in {len(bad):,} of the events, first in row '
             f"{bad[0] + 1:,}; drop those"
@@ -182,11 +194,12 @@ def _numbers(table: pa.Table, name: str, role: str) -> Array:
     return values
 
 
-def _weights(table: pa.Table, name: str | None, labels: Labels) -> Array:
+def _weights(table: pa.Table, name: str | None, labels: ClassCodes) -> Array:
     if name is None:
         return np.ones(table.num_rows)
     weights = _numbers(table, name, "weight")
-    if (totals := np.bincount(labels.codes, weights)).min() <= 0:
+    totals = np.bincount(labels.codes, weights)
+    if totals.min() <= 0:
         whose = f' of class "{labels.classes[totals.argmin()]}"' if labels.classes else ""
         raise Invalid(f'the weights{whose} in "{name}" add up to {totals.min():g}; the sum must be positive')
     return weights / np.abs(weights).mean()  # type: ignore[no-any-return]
@@ -194,7 +207,8 @@ def _weights(table: pa.Table, name: str | None, labels: Labels) -> Array:
 
 def _keys(table: pa.Table, name: str, ordered: bool) -> Array:
     column = column_of(table, name)
-    if gaps := column.is_null(nan_is_null=True).true_count:
+    gaps = column.is_null(nan_is_null=True).true_count
+    if gaps:
         raise Invalid(f'column "{name}" is missing in {gaps:,} of the events, so they have no fold; drop those')
     if ordered and is_text(column.type):
         column = _times(name, column)

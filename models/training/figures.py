@@ -20,23 +20,26 @@ _BINS = 40
 
 
 class Figures:
-    def __init__(self, data: Dataset, scored: Scored, overlap: float) -> None:
+    def __init__(self, data: Dataset, scored: Scored, overlap: float = 0) -> None:
         """`overlap` is the share of the folds' training events that are among the scored ones too."""
-        self._data, self._shares, self._overlap = data, scored.shares, overlap
-        self.rows, self._labels = scored.rows, data.labels[scored.rows]
+        self._data = data
+        self._raw = scored.raw_scores
+        self._overlap = overlap
+        self.rows = scored.rows
+        self._labels = data.labels[scored.rows]
         self.weights = data.weights[scored.rows] * scored.factors
         self._groups = data.groups(scored.rows)
         several = data.classifying and len(data.classes) > 2
         column = data.positive if several else 0
-        self.scores = scored.shares.max(1) if column is None else scored.shares[:, column]
-        self._ranked: dict[int, Ranking] = {}
+        self.scores = scored.raw_scores.max(1) if column is None else scored.raw_scores[:, column]
+        self.rankings: dict[int, Ranking] = {}
         if data.classifying or data.positive is not None:
-            shares = scored.shares if data.classifying else scored.shares[:, :1]
-            self._ranked = measures.rankings(shares, self._labels, self.weights, data.positive)
+            raw = self._raw if data.classifying else self._raw[:, :1]
+            self.rankings = measures.rankings(raw, self._labels, self.weights, data.positive)
 
     def validation(self) -> dict[str, Any]:
         figures: dict[str, Any] = {"events": len(self.rows)}
-        if self._data.classifying or self._ranked:
+        if self._data.classifying or self.rankings:
             figures |= self._separation()
         if self._data.classifying:
             figures |= self._classification()
@@ -47,23 +50,24 @@ class Figures:
         return figures
 
     def _separation(self) -> dict[str, Any]:
-        if not self._ranked:
+        if not self.rankings:
             return dict.fromkeys(["roc_auc", "roc_auc_error", "pr_auc"])
-        area = measures.mean_area(self._ranked)
-        # Two events that each train the model that scores the other count twice, where there is little to learn.
+        area = measures.mean_area(self.rankings)
+        # The folds are not independent: each event helps to train the model that scores another.
         error = measures.standard_error(area.influence, self._groups) * math.sqrt(1 + self._overlap)
         return {
             "roc_auc": area.value,
             "roc_auc_error": error,
-            "pr_auc": float(np.mean([ranking.average_precision() for ranking in self._ranked.values()])),
+            "pr_auc": float(np.mean([ranking.average_precision() for ranking in self.rankings.values()])),
         }
 
     def _classification(self) -> dict[str, Any]:
-        classes, guesses = self._data.classes, measures.probabilities(self._shares).argmax(1)
+        classes = self._data.classes
+        guesses = measures.probabilities(self._raw).argmax(1)
         cells = np.bincount(self._labels * len(classes) + guesses, self.weights, len(classes) ** 2)
         matrix = cells.reshape(len(classes), -1)
         return {
-            "log_loss": measures.log_loss(self._shares, self._labels, self.weights).value,
+            "log_loss": measures.log_loss(self._raw, self._labels, self.weights).value,
             "accuracy": float(matrix.trace() / matrix.sum()),
             "confusion": {
                 str(truth): {str(guess): _short(weight) for guess, weight in zip(classes, row, strict=True) if weight}
@@ -75,7 +79,7 @@ class Figures:
         def mean(values: Array) -> float:
             return measures.mean_of(values, self.weights).value
 
-        error, spread = mean((targets - self._shares[:, 1]) ** 2), mean((targets - mean(targets)) ** 2)
+        error, spread = mean((targets - self._raw[:, 1]) ** 2), mean((targets - mean(targets)) ** 2)
         return {
             "rmse": math.sqrt(max(error, 0)),
             "r2": 1 - error / spread if spread > 0 else None,
@@ -84,7 +88,8 @@ class Figures:
 
     def _cuts(self, among: Array) -> Iterator[float]:
         """The least thresholds that pass no more than 20%, 10%, 5%, ... of some events, while enough do pass."""
-        ranking, count = Ranking(self.scores, ~among, self.weights), effective(self.weights[among])
+        ranking = Ranking(self.scores, ~among, self.weights)
+        count = effective(self.weights[among])
         passing = np.maximum.accumulate(ranking.acceptance)
         places = [
             passing.searchsorted(share * (1 + 1e-9), "right") - 1 for share in _SHARES if share * count >= _SUPPORT
@@ -103,15 +108,14 @@ class Figures:
         return float(self.weights.sum() / kept) if kept > 0 else None
 
     def working_points(self) -> dict[str, Any]:
-        return {"working_points": list(self._points())} if self._data.positive in self._ranked else {}
+        return {"working_points": list(self._points())} if self._data.positive in self.rankings else {}
 
     def _points(self) -> Iterator[dict[str, Any]]:
         signal = self._labels == self._data.positive
         for cut in self._cuts(~signal):
-            shares = self._passing("background_acceptance", cut, ~signal) | self._passing(
-                "signal_efficiency", cut, signal
-            )
-            yield {"threshold": cut} | shares | {"reduction": self._reduction(cut)}
+            acceptance = self._passing("background_acceptance", cut, ~signal)
+            efficiency = self._passing("signal_efficiency", cut, signal)
+            yield {"threshold": cut} | acceptance | efficiency | {"reduction": self._reduction(cut)}
 
     def thresholds(self) -> list[dict[str, Any]]:
         every = np.ones(len(self.scores), bool)
@@ -121,16 +125,18 @@ class Figures:
         ]
 
     def curves(self) -> dict[str, Any]:
-        data, weights = self._data, np.maximum(self.weights, 0)
+        data = self._data
+        weights = np.maximum(self.weights, 0)
         low, high = (0, 1) if data.classifying else np.quantile(self.scores, [0, 0.999])
         edges = np.linspace(low, max(high, low + max(1e-9, 1e-9 * abs(low))), _BINS + 1)
-        clipped, names = np.clip(self.scores, edges[0], edges[-1]), [str(name) for name in data.classes] or ["all"]
+        clipped = np.clip(self.scores, edges[0], edges[-1])
+        names = [str(name) for name in data.classes] or ["all"]
         counts = {
             name: np.histogram(clipped, edges, weights=weights * (self._labels == c))[0]
             for c, name in enumerate(names[:20])
         }
         return {
-            "roc": {names[c]: _roc(ranking) for c, ranking in list(self._ranked.items())[:20]},
+            "roc": {names[c]: _roc(ranking) for c, ranking in list(self.rankings.items())[:20]},
             "edges": edges.tolist(),
             "scores": {name: _shorts(row / row.sum()) for name, row in counts.items() if row.any()},
             "calibration": self._calibration(weights),
@@ -140,25 +146,27 @@ class Figures:
         """The mean prediction and the mean truth, for events of like prediction."""
         data = self._data
         if data.targets is not None:
-            said, truth = self._shares[:, 1], data.targets[self.rows]
+            predicted = self._raw[:, 1]
+            truth = data.targets[self.rows]
         elif data.classifying:
-            guess = self._shares.argmax(1) if data.positive is None else data.positive
-            said, truth = self.scores, self._labels == guess
+            guess = self._raw.argmax(1) if data.positive is None else data.positive
+            predicted = self.scores
+            truth = self._labels == guess
         else:
             return None
-        bins = np.unique(np.quantile(said, np.linspace(0, 1, 16)[1:-1])).searchsorted(said)
+        bins = np.unique(np.quantile(predicted, np.linspace(0, 1, 16)[1:-1])).searchsorted(predicted)
         totals = np.bincount(bins, weights)
-        x, y = (np.bincount(bins, weights * values)[totals > 0] / totals[totals > 0] for values in (said, truth))
+        x, y = (np.bincount(bins, weights * values)[totals > 0] / totals[totals > 0] for values in (predicted, truth))
         return x.tolist(), y.tolist()
 
 
 def _rounded(threshold: float, below: float = -math.inf) -> float:
     """Rounded down to four digits, or to as many more as keep it above the next score."""
-    contexts = (decimal.Context(digits, decimal.ROUND_FLOOR) for digits in range(4, 17))
-    return next(
-        (cut for context in contexts if (cut := float(context.plus(decimal.Decimal(repr(threshold))))) > below),
-        threshold,
-    )
+    for digits in range(4, 17):
+        cut = float(decimal.Context(digits, decimal.ROUND_FLOOR).plus(decimal.Decimal(repr(threshold))))
+        if cut > below:
+            return cut
+    return threshold
 
 
 def _short(value: float) -> float:

@@ -18,7 +18,7 @@ from ..options import Options
 MAX_CLASSES = 256
 
 
-class Labels(NamedTuple):
+class ClassCodes(NamedTuple):
     #: Each event's class, by its place in `classes`.
     codes: Array
     classes: list[Label]
@@ -41,7 +41,8 @@ def has_fractions(numbers: pa.Array) -> bool:
 def spellings(texts: pa.Array) -> tuple[Array, list[str]]:
     """Each text's number, and the distinct texts. Those that differ only in padding or case take the commonest form."""
     encoded = texts.dictionary_encode()
-    places, given = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    places = encoded.indices.to_numpy()
+    given = encoded.dictionary.to_pylist()
     counts = Counter[str]()
     for text, count in zip(given, np.bincount(places, minlength=len(given)).tolist(), strict=True):
         counts[text.strip()] += count
@@ -50,7 +51,7 @@ def spellings(texts: pa.Array) -> tuple[Array, list[str]]:
     return np.array([numbers[folded(text)] for text in given])[places], list(commonest.values())
 
 
-def labels_of(column: pa.Array, options: Options) -> Labels:
+def labels_of(column: pa.Array, options: Options) -> ClassCodes:
     name = options.label
     if is_text(column.type):
         column = _respelt(category_texts(column))
@@ -77,9 +78,9 @@ def labels_of(column: pa.Array, options: Options) -> Labels:
         raise Invalid(f'the label "{name}" has only one class, {listing(classes)}; training needs at least two')
     codes = pc.index_in(column, distinct).to_numpy().astype(np.int32)
     positive = positive_class(f'the label "{name}"', classes, options.positive)
-    return (
-        Labels(1 - codes, classes[::-1], 1) if len(classes) == 2 and positive == 0 else Labels(codes, classes, positive)
-    )
+    if len(classes) == 2 and positive == 0:
+        return ClassCodes(1 - codes, classes[::-1], 1)
+    return ClassCodes(codes, classes, positive)
 
 
 def _respelt(texts: pa.Array) -> pa.Array:

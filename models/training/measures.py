@@ -9,7 +9,7 @@ from ...events.kernels.jit import Array
 from ..intervals import binomial
 
 
-class Estimate(NamedTuple):
+class Statistic(NamedTuple):
     value: float
     #: Each event's share of its error. The error of a difference between two is that of the difference of these.
     influence: Array
@@ -20,9 +20,9 @@ def standard_error(influence: Array, groups: Array | None) -> float:
     return float(np.linalg.norm(influence if groups is None else np.bincount(groups, influence)))
 
 
-def mean_of(values: Array, weights: Array) -> Estimate:
+def mean_of(values: Array, weights: Array) -> Statistic:
     mean = float(values @ weights / weights.sum())
-    return Estimate(mean, (values - mean) * weights / weights.sum())
+    return Statistic(mean, (values - mean) * weights / weights.sum())
 
 
 def effective(weights: Array) -> float:
@@ -33,7 +33,9 @@ def effective(weights: Array) -> float:
 def share_of(passed: Array, weights: Array, groups: Array | None) -> tuple[float, list[float]]:
     """The share that passed, and its 95% Clopper-Pearson interval on the effective count (Korn and Graubard)."""
     share, influence = mean_of(passed, weights)
-    share, error, count = min(max(share, 0), 1), standard_error(influence, groups), effective(weights)
+    share = min(max(share, 0), 1)
+    error = standard_error(influence, groups)
+    count = effective(weights)
     if 0 < share < 1 and error:
         count = min(count, share * (1 - share) / error**2)
     return share, binomial(share * count, count)
@@ -58,13 +60,13 @@ class Ranking:
     def acceptance(self) -> Array:
         return self._misses.cumsum() / self._misses.sum()  # type: ignore[no-any-return]
 
-    def area(self) -> Estimate:
+    def area(self) -> Statistic:
         """Under the ROC curve, with DeLong's error."""
         hits, misses = self._hits / self._hits.sum(), self._misses / self._misses.sum()
         beaten, beating = 1 - self.acceptance + misses / 2, self.efficiency - hits / 2
         area = float(hits @ beaten)
         parts = (beaten - area) / self._hits.sum(), (beating - area) / self._misses.sum()
-        return Estimate(area, self._weights * np.where(self._signal, parts[0][self._places], parts[1][self._places]))
+        return Statistic(area, self._weights * np.where(self._signal, parts[0][self._places], parts[1][self._places]))
 
     def average_precision(self) -> float:
         hits, kept = self._hits.cumsum(), (self._hits + self._misses).cumsum()
@@ -72,28 +74,28 @@ class Ranking:
         return float(np.clip(precision, 0, 1) @ self._hits / hits[-1])
 
 
-def probabilities(shares: Array) -> Array:
+def probabilities(raw_scores: Array) -> Array:
     """A column for every class."""
-    return np.column_stack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+    return np.column_stack([1 - raw_scores, raw_scores]) if raw_scores.shape[1] == 1 else raw_scores
 
 
-def log_loss(shares: Array, labels: Array, weights: Array) -> Estimate:
-    return mean_of(-np.log(np.maximum(probabilities(shares)[np.arange(len(labels)), labels], 1e-15)), weights)
+def log_loss(raw_scores: Array, labels: Array, weights: Array) -> Statistic:
+    return mean_of(-np.log(np.maximum(probabilities(raw_scores)[np.arange(len(labels)), labels], 1e-15)), weights)
 
 
-def rankings(shares: Array, labels: Array, weights: Array, positive: int | None) -> dict[int, Ranking]:
+def rankings(raw_scores: Array, labels: Array, weights: Array, positive: int | None) -> dict[int, Ranking]:
     """The positive class against the rest, or without one each class; only those that both sides have weight in."""
-    totals = np.bincount(labels, weights, max(shares.shape[1], (positive or 0) + 1))
+    totals = np.bincount(labels, weights, max(raw_scores.shape[1], (positive or 0) + 1))
     judged = range(len(totals)) if positive is None else [positive]
     return {
-        c: Ranking(shares[:, c if shares.shape[1] > 1 else 0], labels == c, weights)
+        c: Ranking(raw_scores[:, c if raw_scores.shape[1] > 1 else 0], labels == c, weights)
         for c in judged
         if totals[c] > 0 and np.delete(totals, c).sum() > 0
     }
 
 
-def mean_area(ranked: dict[int, Ranking], emphasis: Array | None = None) -> Estimate:
+def mean_area(ranked: dict[int, Ranking], emphasis: Array | None = None) -> Statistic:
     """The mean ROC AUC, with each class counting alike or by its `emphasis`."""
     values, influences = zip(*(ranking.area() for ranking in ranked.values()), strict=True)
     weights = None if emphasis is None else emphasis[list(ranked)]
-    return Estimate(float(np.average(values, weights=weights)), np.average(influences, 0, weights))
+    return Statistic(float(np.average(values, weights=weights)), np.average(influences, 0, weights))

@@ -6,10 +6,9 @@ import numpy as np
 
 from ...events.errors import Invalid, TooLarge
 from ...events.kernels.jit import Array
-from ..basis import KNOTS, Basis, Steps
-from ..completion import completed
+from ..basis import KNOTS, Basis, Steps, completed
 from ..features import Features
-from ..kinds.subspace import MAX_COMPONENTS
+from ..kinds.subspace import principal_axes
 from ..polynomial import MAX_TERMS, terms
 from .dataset import Dataset
 from .recipe import Recipe
@@ -22,33 +21,30 @@ _MAX_RANK = 16
 @dataclass(frozen=True)
 class Prepared:
     data: Dataset
+    #: The events that it was fitted to, and that the scorer will be.
+    rows: Array
     basis: Basis | None
     #: What a scorer finds in a `block`.
     features: Features
     #: The mean of the blocks' rows, where there is no basis to take it out.
     mean: Array | None
 
-    def block(self, rows: Array | slice) -> Array:
-        points = self.data.points
-        inputs = points[:, rows].copy() if isinstance(rows, slice) else points.take(rows, 1)
+    def block(self, rows: Array) -> Array:
+        inputs = self.data.points.take(rows, 1)
         return self.basis.apply(inputs) if self.basis else inputs
-
-    def scaled(self, rows: Array) -> tuple[Array, Array]:
-        """For an estimator: a row for each event, scaled and less the mean; and that mean, as in a block."""
-        block = self.block(rows)
-        mean = block.mean(1) if self.mean is None else self.mean
-        block -= mean[:, None]
-        block *= self.features.scale[:, None]
-        return block.T, mean
 
 
 def prepare(data: Dataset, rows: Array, recipe: Recipe) -> Prepared:
-    projects = recipe.kind.startswith("knn") and recipe.components is not None
+    rows = data.usable(rows)
+    if not len(rows):
+        raise Invalid("there are no events of positive weight to train on")
+    projects = recipe.kind.uses_neighbours and recipe.options.get("components") is not None
     needs_steps = data.sentinels.size or data.gaps.size or data.reads.categories or recipe.degree > 1 or projects
     if not needs_steps and recipe.scale != "quantile":
         mean, scale = _moments(data.points if len(rows) == len(data) else data.points.take(rows, 1), recipe)
-        return Prepared(data, None, Features.about_zero(data.reads.names, scale), mean)
-    if (count := terms(data.numbers, recipe.degree)) > MAX_TERMS:
+        return Prepared(data, rows, None, Features.about_zero(data.reads.names, scale), mean)
+    count = terms(data.numbers, recipe.degree)
+    if count > MAX_TERMS:
         raise TooLarge(f"degree {recipe.degree} makes {count:,} terms; the limit is {MAX_TERMS:,}. Lower it")
     values = data.points[: data.numbers].take(rows, 1)
     sample = _sample(data, len(rows))
@@ -64,9 +60,9 @@ def prepare(data: Dataset, rows: Array, recipe: Recipe) -> Prepared:
     mean, scale = _moments(values, recipe)
     basis = Basis(data.reads, steps._replace(mean=mean, spread_inverse=scale))
     if projects:
-        axes = principal(basis.apply(data.points.take(rows[sample], 1)).T, recipe.components)
+        axes = principal_axes(basis.apply(data.points.take(rows[sample], 1)).T, recipe.options["components"])
         basis = Basis(data.reads, basis.steps._replace(axes=axes))
-    return Prepared(data, basis, basis.features, None)
+    return Prepared(data, rows, basis, basis.features, None)
 
 
 def _sample(data: Dataset, count: int) -> Array | slice:
@@ -75,11 +71,8 @@ def _sample(data: Dataset, count: int) -> Array | slice:
 
 def _moments(values: Array, recipe: Recipe) -> tuple[Array, Array]:
     """Each row's mean, and its scale."""
-    mean, variance = np.empty(len(values)), np.empty(len(values))
-    for j, row in enumerate(values):
-        mean[j], square = row.sum() / len(row), row @ row / len(row)
-        # Rows are centred on a middle value, so this seldom cancels.
-        variance[j] = square - mean[j] ** 2 if mean[j] ** 2 < 0.99 * square else row.var()
+    mean = values.mean(1)
+    variance = np.array([row.var() for row in values])  # By row, so that no copy of the whole block is made.
     constant = variance <= np.maximum((1e-14 * mean) ** 2, 1e-280)
     return mean, np.ones(len(values)) if recipe.scale == "none" else np.where(constant, 1, variance) ** -0.5
 
@@ -87,13 +80,12 @@ def _moments(values: Array, recipe: Recipe) -> tuple[Array, Array]:
 def _with_medians(steps: Steps, values: Array) -> Steps:
     fill = np.zeros(len(values))
     for j in steps.gaps:
-        if len(known := values[j][~np.isnan(values[j])]):
-            fill[j] = np.median(known)
+        fill[j] = 0 if np.isnan(values[j]).all() else np.nanmedian(values[j])
     return steps._replace(fill=fill)
 
 
 def _with_loadings(steps: Steps, values: Array) -> Steps:
-    """Complete the matrix by turns: find the principal axes, then fill the gaps from those. scikit-learn has none."""
+    """Alternate between finding the principal axes and filling the gaps from them. scikit-learn has no such imputer."""
     absent = np.isnan(values)
     counts = np.maximum((~absent).sum(1), 1)
     mean = np.nansum(values, 1) / counts
@@ -106,19 +98,8 @@ def _with_loadings(steps: Steps, values: Array) -> Steps:
         rank = min(int(np.searchsorted(variances.cumsum(), 0.9 * variances.sum())) + 1, len(values) - 1, _MAX_RANK)
         noise = max(variances[rank:].mean(), 1e-6)
         loadings = axes[:, : max(rank, 1)] * np.sqrt(np.maximum(variances[: max(rank, 1)] / noise - 1, 0))
-        before, filled = filled, completed(holed, loadings)
+        before = filled
+        filled = completed(holed, loadings)
         if ((filled - before) ** 2).sum() < 1e-4 * np.isnan(holed).sum():
             break
     return steps._replace(fill=mean, spread=spread, loadings=np.ascontiguousarray(loadings))
-
-
-def principal(points: Array, count: int | None) -> Array:
-    """The leading principal axes. By default those that hold 90% of the variance, but not all."""
-    from sklearn.decomposition import PCA
-
-    if count is not None and count > min(points.shape):
-        raise Invalid(f"components is {count}, but there are {points.shape[1]} inputs and {len(points)} events")
-    with np.errstate(all="ignore"):
-        pca = PCA(count, svd_solver="covariance_eigh").fit(points)
-    enough = int(np.searchsorted(np.nan_to_num(pca.explained_variance_ratio_).cumsum(), 0.9)) + 1
-    return np.ascontiguousarray(pca.components_[: count or max(min(enough, points.shape[1] - 1, MAX_COMPONENTS), 1)])

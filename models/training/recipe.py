@@ -1,34 +1,33 @@
-"""A recipe: the options that shape one fit, with none left open."""
+"""A recipe: a kind, and a value for each of its options."""
 
 from typing import Any, NamedTuple
 
-from ..options import TAKEN_BY, Options
+from ..kinds.kind import Kind
+from ..options import Options
 
 
 class Recipe(NamedTuple):
-    kind: str
-    scale: str
-    degree: int
-    C: float
-    k: int
-    vote: str
-    #: None for no projection before kNN; for pca and ica, for the fit to decide.
-    components: int | None
+    kind: type[Kind]
+    options: dict[str, Any]
 
     @classmethod
-    def plainest(cls, options: Options, events: int, kind: str | None = None) -> "Recipe":
-        """With a default for each open option."""
-        kind = kind or ("logistic" if options.kind == "auto" else options.kind)
-        return cls(
-            kind,
-            options.scale or "standard",
-            (options.degree or 1) if kind in TAKEN_BY["degree"] else 1,
-            options.C or (1e6 if kind == "linear" else 1.0),
-            options.k or min({"kmeans": 8, "mixture": 4}.get(kind, 15), events),
-            options.vote,
-            options.components if kind in TAKEN_BY["components"] else None,
-        )
+    def default(cls, kind: type[Kind], given: Options, events: int) -> "Recipe":
+        """With the kind's default for each option that is not given."""
+        options = {option.name: option.default for option in kind.options}
+        if "k" in options:
+            options["k"] = min(options["k"], events)
+        return cls(kind, options | given.model_dump(include=set(options), exclude_none=True))
+
+    @property
+    def scale(self) -> str:
+        return str(self.options.get("scale", "none"))
+
+    @property
+    def degree(self) -> int:
+        return int(self.options.get("degree", 1))
+
+    def changed(self, **options: Any) -> "Recipe":
+        return Recipe(self.kind, self.options | options)
 
     def described(self) -> dict[str, Any]:
-        """The options that its kind takes."""
-        return {name: value for name, value in self._asdict().items() if self.kind in TAKEN_BY.get(name, [self.kind])}
+        return {"kind": self.kind.kind} | self.options

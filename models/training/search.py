@@ -1,43 +1,38 @@
 """Choosing the options that were left open.
 
-Recipes that differ only in C or k form a family, whose members share most of their work. Of each family's best, the
+Recipes of one kind, scale and degree form a family, whose members share their preparation. Of each family's best, the
 cheapest to score wins, unless another is better by more than the standard error of the difference.
 """
 
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...events.errors import Invalid
 from ...events.kernels.jit import Array
-from ..kinds.logistic import Logistic
-from ..polynomial import MAX_DEGREE, terms
-from ..scorer import Scorer
+from ..kinds.kind import DEGREE, SCALE, Kind, Measure
+from ..options import Options
+from ..polynomial import terms
 from . import measures, splits
 from .dataset import Dataset
-from .fitting import Fitted, fit, usable
-from .heldout import by_neighbours, fit_fold
-from .measures import Estimate
-from .preparing import prepare
+from .fitting import Fitted, fit, fit_prepared
+from .heldout import by_neighbours, fold_weights
+from .measures import Statistic
+from .preparing import Prepared, prepare
 from .recipe import Recipe
 
-NEIGHBOURS = (1, 3, 7, 15, 25, 41, 65, 101)
-_PATHS: dict[str, tuple[float, ...]] = {
-    "logistic": (0.001, 0.01, 0.1, 1, 10, 100, 1000),
-    "linear": (0.001, 0.01, 0.1, 1, 100, 1e6),
-    "mixture": (1, 2, 4, 8, 16),
-}
-_MEASURES = {"logistic": "log loss", "knn": "1 - ROC AUC", "linear": "squared error", "mixture": "-log density"}
 #: An open degree stops at this many fitted numbers. Up to the second count, one step without gain does not stop it.
 _MOST_TERMS, _FEW_TERMS = 600, 60
 #: Training errors are measured on this many events in all.
 _TRAINING_EVENTS = 1000
-#: C, or a mixture's k, is chosen on as many folds as hold this many events, and this many of the rarer class.
-_PATH_EVENTS, _PATH_RARE = 1500, 100
+#: A grid is walked on as many folds as hold this many events, and this many of the rarer class.
+_GRID_EVENTS, _GRID_RARE = 1500, 100
+#: For each fold: some events, and their raw scores.
+_Parts = list[tuple[Array, Array]]
 
 
 class Trial(NamedTuple):
@@ -46,177 +41,188 @@ class Trial(NamedTuple):
     training: float
     validation: float
     #: What families are compared by: for classifiers 1 - ROC AUC, else the same measure.
-    error: Estimate
+    error: Statistic
 
     def described(self) -> dict[str, Any]:
         errors = {"training": self.training, "validation": self.validation}
-        return self.recipe.described() | {"measure": _MEASURES[self.recipe.kind]} | errors
+        return self.recipe.described() | {"measure": self.recipe.kind.measure} | errors
 
 
-def open_options(data: Dataset) -> list[str]:
-    kinds = {
-        "auto": ["kind", "scale", "degree", "C", "k"],
-        "logistic": ["scale", "degree", "C"],
-        "linear": ["scale", "degree", "C"],
-        "knn": ["scale", "k"],
-        "mixture": ["k"],
-    }
-    return [name for name in kinds.get(data.options.kind, []) if getattr(data.options, name) in (None, "auto")]
+def open_options(options: Options) -> list[str]:
+    names = list(dict.fromkeys(name for kind in options.kinds for name in options.open(kind)))
+    return ["kind", *names] if len(options.kinds) > 1 else names
 
 
-class Search:
+class OptionSearch:
     """Uses only the events in `rows`."""
 
     def __init__(self, data: Dataset, rows: Array, advance: Callable[[float], None]) -> None:
-        self._data, self._rows, self._advance, self._open = data, rows, advance, open_options(data)
+        self._data, self.rows, self._advance = data, rows, advance
         self._folds = splits.folds(data, rows)
-        self._start, self.events = time.monotonic(), len(rows)
+        self._start = time.monotonic()
+        #: Whether one search for neighbours stands in for a fold for each event.
+        self._leaves_one_out = data.options.cv == "loo" and data.options.only_neighbours
         self.trials: list[Trial] = []
         #: Each family's best, in the order tried.
         self.leaders: list[Trial] = []
         self.out_of_time = False
 
-    def possible(self) -> bool:
-        """Whether there are enough events for a choice to mean anything."""
-        enough = not self._data.classifying or splits.rarer_count(self._data, self._rows) >= 5
-        return enough and bool(self._folds) and len(self._rows) >= 20
-
     def run(self) -> Recipe | None:
-        """The winner; None if no recipe could be judged."""
+        """The winner; None if there are too few events for a choice to mean anything."""
+        too_rare = self._data.classifying and splits.rarer_count(self._data, self.rows) < 5
+        if too_rare or not self._folds or len(self.rows) < 20:
+            return None
         with contextlib.suppress(TimeoutError):
             for recipe in self._families():
-                self._try(recipe)
+                with contextlib.suppress(Invalid):  # The folds are too small for this recipe.
+                    leader = self._best_k(recipe) if recipe.kind.uses_neighbours else self._best_on_grids(recipe)
+                    if np.isfinite(leader.error.value):
+                        self.leaders.append(leader)
         return self._winner().recipe if self.leaders else None
 
     def _winner(self) -> Trial:
-        data, best = self._data, min(self.leaders, key=lambda trial: trial.error.value).error
-        outside = self._rows if self._leaves_one_out() else np.concatenate([fold.outside for fold in self._folds])
-        groups = data.groups(outside)
+        best = min(self.leaders, key=lambda trial: trial.error.value).error
+        held_out = self.rows if self._leaves_one_out else np.concatenate([fold.held_out for fold in self._folds])
+        groups = self._data.groups(held_out)
+
+        def cost(trial: Trial) -> tuple[int, int, bool]:
+            recipe = trial.recipe
+            return self._data.options.kinds.index(recipe.kind), recipe.degree, recipe.scale == "quantile"
+
         return next(
             trial
-            for trial in sorted(self.leaders, key=_cost)
+            for trial in sorted(self.leaders, key=cost)
             if trial.error.value <= best.value + measures.standard_error(trial.error.influence - best.influence, groups)
         )
 
     def _families(self) -> Iterator[Recipe]:
         """Every kind gets its turn before any higher degree does, in case the time runs out."""
-        data, options = self._data, self._data.options
-        scales = ["standard", "quantile"] if "scale" in self._open and data.numbers else [options.scale or "standard"]
-        kinds = ["logistic", "knn"] if options.kind == "auto" else [options.kind]
-        plainest = [Recipe.plainest(options, len(data), kind) for kind in kinds]
-        yield from (recipe._replace(scale=scale) for recipe in plainest for scale in scales)
-        for degree in range(2, MAX_DEGREE + 1 if "degree" in self._open and data.numbers else 0):
-            own = [trial for trial in self.leaders if trial.recipe.kind == kinds[0]]
-            if not own or (count := terms(data.numbers, degree)) * data.outputs > _MOST_TERMS:
-                return
-            winner, best = self._winner().recipe, min(own, key=lambda trial: trial.error.value).recipe
-            if degree - (winner if winner.kind == best.kind else best).degree > 1 + (count <= _FEW_TERMS):
-                return
-            tried = scales if degree == 2 or count <= _FEW_TERMS else [best.scale]
-            yield from (plainest[0]._replace(scale=scale, degree=degree) for scale in tried)
+        data = self._data
+        options = self._data.options
+        defaults = [Recipe.default(kind, options, len(data)) for kind in options.kinds]
+        for recipe in defaults:
+            yield from self._with_each_scale(recipe)
+        for recipe in defaults:
+            if DEGREE.name in options.open(recipe.kind) and data.numbers:
+                yield from self._higher_degrees(recipe)
 
-    def _tick(self) -> None:
+    def _with_each_scale(self, recipe: Recipe) -> list[Recipe]:
+        searched = SCALE.name in self._data.options.open(recipe.kind) and self._data.numbers
+        return [recipe.changed(scale=scale) for scale in SCALE.grid] if searched else [recipe]
+
+    def _higher_degrees(self, recipe: Recipe) -> Iterator[Recipe]:
+        for degree in DEGREE.grid[1:]:
+            own = [trial for trial in self.leaders if trial.recipe.kind is recipe.kind]
+            count = terms(self._data.numbers, degree)
+            if not own or count * self._data.outputs > _MOST_TERMS:
+                return
+            best = min(own, key=lambda trial: trial.error.value).recipe
+            winner = self._winner().recipe
+            few = count <= _FEW_TERMS
+            if degree - (winner if winner.kind is best.kind else best).degree > (2 if few else 1):
+                return
+            higher = recipe.changed(degree=degree)
+            yield from self._with_each_scale(higher) if degree == 2 or few else [best.changed(degree=degree)]
+
+    def _check_time(self) -> None:
         spent = (time.monotonic() - self._start) / self._data.options.time_limit
         self._advance(min(max(spent, len(self.leaders) / 9), 1))
         if spent > 1 and self.leaders:
             self.out_of_time = True
             raise TimeoutError
 
-    def _try(self, recipe: Recipe) -> None:
-        with contextlib.suppress(Invalid):  # The folds are too small for it.
-            leader = self._neighbours(recipe) if recipe.kind == "knn" else self._path(recipe)
-            self.leaders += [leader] if np.isfinite(leader.error.value) else []
+    def _grids(self, recipe: Recipe, folds: list[splits.Fold]) -> dict[str, Sequence[Any]]:
+        """The values to try for each open option within a family."""
+        events = min(len(self._data.usable(fold.training)) for fold in folds)
+        open_ = self._data.options.open(recipe.kind).items()
+        return {
+            name: recipe.kind.grid(option, events) for name, option in open_ if name not in (SCALE.name, DEGREE.name)
+        }
 
-    def _path(self, recipe: Recipe) -> Trial:
-        """From the stiffest model up until the validation error stops falling; then the best on the other folds."""
-        data, name, first = self._data, "k" if recipe.kind == "mixture" else "C", self._first_folds()
-        fits = [_start(data, fold, recipe, None) for fold in self._folds[:first]]
-        best: tuple[Trial, list[Fitted]] | None = None
-        for value in _PATHS[recipe.kind] if name in self._open else [getattr(recipe, name)]:
-            recipe = recipe._replace(k=int(value)) if name == "k" else recipe._replace(C=float(value))
-            if best and recipe.kind == "mixture" and 10 * recipe.k > len(fits[0].rows):
-                break
-            fits = [self._fit(fold, recipe, earlier) for fold, earlier in zip(self._folds, fits, strict=False)]
-            self.trials.append(trial := self._judge_fits(recipe, fits))
-            if best and not trial.validation < best[0].validation - 1e-4 * abs(best[0].validation):
-                break
-            best = trial, fits
-        assert best
-        recipe, fits = best[0].recipe, best[1]
-        rest = [self._fit(fold, recipe, _start(data, fold, recipe, fits[0].scorer)) for fold in self._folds[first:]]
-        return self._judge_fits(recipe, fits + rest) if rest else best[0]
+    def _best_on_grids(self, recipe: Recipe) -> Trial:
+        """Walk each option's grid in turn, on a few folds, while the error falls. Then judge the best on all folds."""
+        data = self._data
+        rare = max(splits.rarer_count(data, self.rows), 1)
+        count = math.ceil(len(self._folds) * max(_GRID_EVENTS / len(self.rows), _GRID_RARE / rare))
+        folds, others = self._folds[:count], self._folds[count:]
+        prepared = [prepare(data, fold.training, recipe) for fold in folds]
+        paths = [[{name: value} for value in grid] for name, grid in self._grids(recipe, folds).items()]
+        starts: Sequence[Kind | None] = [None] * len(folds)
+        for path in paths or [[{}]]:
+            best = None
+            for change in path:
+                fits = [
+                    self._fit(recipe.changed(**change), *each) for each in zip(folds, prepared, starts, strict=True)
+                ]
+                trial = self._judge_fits(recipe.changed(**change), fits)
+                self.trials.append(trial)
+                if best and not trial.validation < best.validation - 1e-4 * abs(best.validation):
+                    break
+                best, best_fits = trial, fits
+                starts = [fitted.scorer for fitted in fits]
+            assert best
+            recipe = best.recipe
+        best_fits += [self._fit(recipe, fold, prepare(data, fold.training, recipe), starts[0]) for fold in others]
+        return self._judge_fits(recipe, best_fits) if others or best is None else best
 
-    def _first_folds(self) -> int:
-        count, rare = len(self._folds), splits.rarer_count(self._data, self._rows)
-        return min(math.ceil(count * max(_PATH_EVENTS / len(self._rows), _PATH_RARE / max(rare, 1))), count)
-
-    def _fit(self, fold: splits.Fold, recipe: Recipe, earlier: Fitted) -> Fitted:
-        self._tick()
-        return fit_fold(self._data, fold, recipe, earlier)
+    def _fit(self, recipe: Recipe, fold: splits.Fold, prepared: Prepared, start: Kind | None) -> Fitted:
+        self._check_time()
+        return fit_prepared(prepared, recipe, fold_weights(self._data, fold, recipe), start, rough=True)
 
     def _judge_fits(self, recipe: Recipe, fits: list[Fitted]) -> Trial:
-        inside = [(rows := self._some_of(fitted.rows, len(fits)), fitted.shares(rows)) for fitted in fits]
-        outside = [(fold.outside, fitted.shares(fold.outside)) for fold, fitted in zip(self._folds, fits, strict=False)]
-        return self._judge(recipe, inside, outside)
+        trained: _Parts = []
+        held_out: _Parts = []
+        for fold, fitted in zip(self._folds, fits, strict=False):
+            sample = self._sample(fitted.rows, len(fits))
+            trained.append((sample, fitted.raw_scores(sample)))
+            held_out.append((fold.held_out, fitted.raw_scores(fold.held_out)))
+        return self._judge(recipe, trained, held_out)
 
-    def _leaves_one_out(self) -> bool:
-        return self._data.options.cv == "loo" and self._data.options.kind == "knn"
-
-    def _neighbours(self, recipe: Recipe) -> Trial:
-        """One search at the largest k serves every k."""
-        data, alone = self._data, self._leaves_one_out()
-        folds = [splits.Fold(self._rows, self._rows)] if alone else self._folds
-        room = min(len(usable(data, fold.inside)) for fold in folds)
-        ks = [k for k in NEIGHBOURS if k <= max(room // 2, 1)] if "k" in self._open else [recipe.k]
-        inside, outside = [], []
+    def _best_k(self, recipe: Recipe) -> Trial:
+        """For a neighbour model, where one search at the largest k serves every k."""
+        folds = [splits.Fold(self.rows, self.rows)] if self._leaves_one_out else self._folds
+        ks = self._grids(recipe, folds).get("k", [recipe.options["k"]])
+        trained: dict[int, _Parts] = {k: [] for k in ks}
+        held_out: dict[int, _Parts] = {k: [] for k in ks}
         for fold in folds:
-            self._tick()
-            fitted = fit(data, fold.inside, recipe._replace(k=ks[-1]))
-            some = self._some_of(fitted.rows, len(folds))
-            answers = by_neighbours(fitted, some if alone else np.append(some, fold.outside), ks)
-            fresh = by_neighbours(fitted, fold.outside, ks, True) if alone else [each[len(some) :] for each in answers]
-            inside.append([(some, shares[: len(some)]) for shares in answers])
-            outside.append([(fold.outside, shares) for shares in fresh])
-        trials = [
-            self._judge(recipe._replace(k=k), [fold[place] for fold in inside], [fold[place] for fold in outside])
-            for place, k in enumerate(ks)
-        ]
+            self._check_time()
+            fitted = fit(self._data, fold.training, recipe.changed(k=ks[-1]))
+            sample = self._sample(fitted.rows, len(folds))
+            if self._leaves_one_out:
+                own, fresh = by_neighbours(fitted, sample, ks), by_neighbours(fitted, fold.held_out, ks, True)
+            else:
+                both = by_neighbours(fitted, np.append(sample, fold.held_out), ks)
+                own, fresh = [each[: len(sample)] for each in both], [each[len(sample) :] for each in both]
+            for place, k in enumerate(ks):
+                trained[k].append((sample, own[place]))
+                held_out[k].append((fold.held_out, fresh[place]))
+        trials = [self._judge(recipe.changed(k=k), trained[k], held_out[k]) for k in ks]
         self.trials += trials
         return min(trials, key=lambda trial: trial.validation)
 
-    def _some_of(self, rows: Array, folds: int) -> Array:
+    def _sample(self, rows: Array, folds: int) -> Array:
         count = _TRAINING_EVENTS // folds
         return rows if len(rows) <= count else self._data.random(5).choice(rows, count, replace=False)
 
-    def _judge(self, recipe: Recipe, inside: list[tuple[Array, Array]], outside: list[tuple[Array, Array]]) -> Trial:
-        (trained, on_trained), (fresh, on_fresh) = (
-            map(np.concatenate, zip(*parts, strict=True)) for parts in (inside, outside)
-        )
-        validation = self._error(recipe.kind, fresh, on_fresh)
-        error = self._error("knn", fresh, on_fresh) if recipe.kind == "logistic" else validation
-        return Trial(recipe, self._error(recipe.kind, trained, on_trained).value, validation.value, error)
+    def _judge(self, recipe: Recipe, trained: _Parts, held_out: _Parts) -> Trial:
+        measure = recipe.kind.measure
+        validation = self._error(measure, held_out)
+        error = self._error("1 - ROC AUC", held_out) if measure == "log loss" else validation
+        return Trial(recipe, self._error(measure, trained).value, validation.value, error)
 
-    def _error(self, kind: str, rows: Array, shares: Array) -> Estimate:
+    def _error(self, measure: Measure, parts: _Parts) -> Statistic:
         data = self._data
-        labels, weights = data.labels[rows], data.fit_weights[rows] * ~np.isnan(shares[:, 0])
-        shares = np.nan_to_num(shares)
-        if kind == "logistic":
-            return measures.log_loss(shares, labels, weights)
-        if kind == "knn":
-            if not (ranked := measures.rankings(shares, labels, weights, data.positive)):
-                return Estimate(0.5, 0 * weights)
+        rows, scores = map(np.concatenate, zip(*parts, strict=True))
+        labels = data.labels[rows]
+        weights = np.where(np.isnan(scores[:, 0]), 0, data.fit_weights[rows])
+        scores = np.nan_to_num(scores)
+        if measure == "log loss":
+            return measures.log_loss(scores, labels, weights)
+        if measure == "1 - ROC AUC":
+            ranked = measures.rankings(scores, labels, weights, data.positive)
+            if not ranked:
+                return Statistic(0.5, np.zeros(len(rows)))
             area = measures.mean_area(ranked, np.bincount(labels, weights))
-            return Estimate(1 - area.value, -area.influence)
-        losses = shares[:, 0] if data.targets is None else (data.targets[rows] - shares[:, 1]) ** 2
+            return Statistic(1 - area.value, -area.influence)
+        losses = scores[:, 0] if data.targets is None else (data.targets[rows] - scores[:, 1]) ** 2
         return measures.mean_of(losses, weights)
-
-
-def _cost(trial: Trial) -> tuple[bool, int, bool]:
-    return trial.recipe.kind == "knn", trial.recipe.degree, trial.recipe.scale == "quantile"
-
-
-def _start(data: Dataset, fold: splits.Fold, recipe: Recipe, like: Scorer | None) -> Fitted:
-    """A start for rough fits: a fold's events prepared, and another fold's model or one that says nothing."""
-    prepared = prepare(data, usable(data, fold.inside), recipe)
-    blank = Logistic(prepared.features, np.zeros((data.outputs, len(prepared.features.names))), np.zeros(data.outputs))
-    return Fitted(prepared, like or blank, fold.inside)

@@ -15,8 +15,8 @@ _CHOOSING, _RARE, _MOST_CHOOSING = 10_000, 500, 200_000
 
 
 class Fold(NamedTuple):
-    inside: Array
-    outside: Array
+    training: Array
+    held_out: Array
 
 
 def thinned(data: Dataset, rows: Array, most: int) -> tuple[Array, Array]:
@@ -24,11 +24,11 @@ def thinned(data: Dataset, rows: Array, most: int) -> tuple[Array, Array]:
     if len(rows) <= most:
         return rows, np.ones(len(rows))
     whole = len(rows) == len(data)
-    labels, lots = (data.labels, data.lots) if whole else (data.labels[rows], data.lots[rows])
+    labels, draws = (data.labels, data.draws) if whole else (data.labels[rows], data.draws[rows])
     counts = data.counts if whole else np.bincount(labels)
     chances = np.minimum(most / np.count_nonzero(counts) / np.maximum(counts, 1), 1)
-    (taken,) = (lots < np.float32(chances[counts > 0].max())).nonzero()
-    taken = taken[lots[taken] < chances[labels[taken]]]
+    (taken,) = (draws < np.float32(chances[counts > 0].max())).nonzero()
+    taken = taken[draws[taken] < chances[labels[taken]]]
     factors = counts / np.maximum(np.bincount(labels[taken], minlength=len(counts)), 1)
     return taken if whole else rows[taken], factors[labels[taken]]
 
@@ -59,25 +59,39 @@ def _share(data: Dataset, rows: Array, share: float) -> Array:
 
 
 def folds(data: Dataset, rows: Array) -> list[Fold]:
-    """The folds of some events, but for any that could teach nothing."""
+    """The folds that `cv` asks for."""
     cv = data.options.cv
     if cv == "holdout":
-        inside = _share(data, rows, 0.8)
-        masks = [(inside, ~inside)]
-    elif data.options.time:
-        periods = np.floor(_earlier(data, rows) * (int(cv) + 1))
-        masks = [(periods < n, periods == n) for n in range(1, int(cv) + 1)]
-    else:
-        count = int(cv) if cv != "loo" else len(rows) if len(data) <= MAX_REFITS else 10
-        places = _ranks(data, rows) % count
-        masks = [(places != n, places == n) for n in range(count)]
-    made = [Fold(rows[inside], rows[outside]) for inside, outside in masks]
-    return [fold for fold in made if len(fold.outside) and _can_teach(data, fold.inside)]
+        training = _share(data, rows, 0.8)
+        return _useful(data, [Fold(rows[training], rows[~training])])
+    count = int(cv) if cv != "loo" else len(rows) if len(data) <= MAX_REFITS else 10
+    return _folds(data, rows, count, count)
 
 
-def _can_teach(data: Dataset, rows: Array) -> bool:
+def narrow_folds(data: Dataset) -> list[Fold]:
+    """Folds whose models have nearly all the events, and so score as the final model does.
+
+    A wider fold adds bias, and a narrower one statistical error. These counts keep the bias within half an interval.
+    """
+    count = round(len(data) ** (1 / 3) * (4 if data.options.time else 1.4))
+    return _folds(data, np.arange(len(data)), max(count, 10), 10)
+
+
+def _folds(data: Dataset, rows: Array, count: int, last: int) -> list[Fold]:
+    """The last few of `count` folds. By time there is one more period, because the first only trains."""
+    by_time = data.options.time
+    parts = (_earlier(data, rows) * (count + 1)).astype(int) if by_time else _ranks(data, rows) % count
+    numbers = range(parts.max() + 1)[-last:]
+    return _useful(data, [Fold(rows[parts < n if by_time else parts != n], rows[parts == n]) for n in numbers])
+
+
+def _useful(data: Dataset, folds: list[Fold]) -> list[Fold]:
+    return [fold for fold in folds if len(fold.held_out) and _can_train(data, fold.training)]
+
+
+def _can_train(data: Dataset, rows: Array) -> bool:
     classes = int(np.count_nonzero(np.bincount(data.labels[rows], data.fit_weights[rows])))
-    return len(rows) > 1 and classes > data.classifying
+    return len(rows) > 1 and classes >= (2 if data.classifying else 1)
 
 
 def rarer_count(data: Dataset, rows: Array | None = None) -> int:
@@ -99,7 +113,7 @@ def choosing(data: Dataset) -> Array:
 
 
 def check(data: Dataset) -> None:
-    if data.options.cv == "loo" and len(data) > MAX_REFITS and not data.options.kind.startswith("knn"):
+    if data.options.cv == "loo" and len(data) > MAX_REFITS and not data.options.only_neighbours:
         raise TooLarge(
             f"leaving one out would take {len(data):,} fits, and the limit is {MAX_REFITS}; use folds, such as cv=10"
         )

@@ -11,22 +11,21 @@ from ...events.errors import Invalid
 from ...events.formats import sources
 from ...events.kernels.jit import Array
 from ..cards import announce
-from ..kinds.linear import Linear
-from ..kinds.stored import Stored
 from ..model import Model
 from ..options import Options
 from ..profile import Profile
-from . import flags, heldout, splits
+from . import diagnostics, heldout, splits
 from .dataset import Dataset
 from .figures import Figures
-from .fitting import Fitted, fit, usable
-from .heldout import Scored
+from .fitting import Fitted, fit
 from .recipe import Recipe
-from .search import Search, open_options
+from .search import OptionSearch, open_options
 
 #: Told what training is doing, and the share of it all that is done.
 Progress = Callable[[str, float], None]
-_PROFILE_EVENTS = 20_000
+#: How many events are scored for a profile, and for thresholds.
+_PROFILE_EVENTS, _THRESHOLD_EVENTS = 20_000, 100_000
+_ON_THE_CARD = {"categorical", "weight", "balance", "missing", "impute", "cv", "group", "time", "seed"}
 
 
 def train(events: sources.Source, *, progress: Progress | None = None, **options: Any) -> Model:
@@ -45,125 +44,122 @@ def train_table(table: pa.Table, options: Options, progress: Progress) -> Model:
     progress("reading", 0)
     data = Dataset.of(table, options)
     splits.check(data)
-    sample = flags.sample_of(data)
-    notes = list(flags.about_features(data, sample))
-    recipe, search, reporting = _choose(data, progress, notes)
+    everyone = np.arange(len(data))
+    sample = diagnostics.sample_of(data)
+    warnings = list(diagnostics.feature_warnings(data, sample))
+    recipe, search, reporting = _choose(data, progress, warnings)
+
     done = 0.6 if search else 0
     progress("fitting", done)
-    fitted = fit(data, np.arange(len(data)), recipe)
-    if recipe.kind in ("pca", "ica"):
-        recipe = recipe._replace(components=len(fitted.scorer.fields) - 1)
-    validated = _validate(
-        fitted, recipe, reporting, lambda share: progress("validating", done + (1 - done) * (0.2 + 0.8 * share))
-    )
-    if options.cv and not validated:
-        notes.append("there are too few events, groups or events of one class to validate on")
-    method, scored, overlap = validated or (None, heldout.on_itself(fitted, reporting, _own_events(data)), 0)
-    figures = cuts = Figures(data, scored, overlap)
-    if method and isinstance(fitted.scorer, Stored) and data.keys is None:
-        # A fold has fewer points, so its neighbourhoods are wider, and its thresholds would not hold for the model.
-        cuts = Figures(data, heldout.on_itself(fitted, reporting, 5 * _PROFILE_EVENTS), 0)
+    fitted = fit(data, everyone, recipe)
+    # An option that the fit decided, such as the number of components, must be the same in every fold.
+    recipe = recipe.changed(**{name: found for name, found in fitted.scorer.facts().items() if name in recipe.options})
+
+    def advance(share: float) -> None:
+        progress("validating", done + (1 - done) * (0.2 + 0.8 * share))
+
+    validated = _validate(data, splits.folds(data, everyone), recipe, reporting, advance) if options.cv else None
+    if validated is None:
+        most = _PROFILE_EVENTS // 4 if data.classifying else _THRESHOLD_EVENTS
+        cuts = Figures(data, heldout.on_itself(fitted, reporting, most))
+        if options.cv:
+            warnings.append("there are too few events, groups or events of one class to validate on")
+    else:
+        cuts = _neighbour_cuts(fitted, recipe, reporting, validated) if recipe.kind.uses_neighbours else validated
+    warnings += fitted.scorer.warnings()
+    if not fitted.converged:
+        warnings.append(f"the fit did not converge; try {recipe.kind.advice}")
+
     model = Model(data.reads, fitted.pipeline(), *((data.classes, data.positive) if data.classifying else ()))
-    model.card = {"kind": recipe.kind, "warnings": notes + _doubts(fitted)} | _described(fitted, recipe)
+    model.card = {"kind": recipe.kind.kind, "warnings": warnings} | _described(fitted, recipe)
     model.card |= {
         "search": search and _searched(data, search),
-        "validation": method and {"method": method} | figures.validation() | cuts.working_points(),
+        "validation": validated and {"method": splits.method(data)} | validated.validation() | cuts.working_points(),
     } | ({} if data.classifying else {"thresholds": cuts.thresholds()})
-    model.study = (cuts.curves() if method else {}) | {
+    model.study = (cuts.curves() if validated else {}) | {
         "trials": [trial.described() for trial in search.trials] if search else [],
-        "correlations": flags.partial_correlations(data, sample),
+        "correlations": diagnostics.partial_correlations(data, sample),
     }
     model.profile = _profile(data, cuts)
     progress("done", 1)
     return model
 
 
-def _choose(data: Dataset, progress: Progress, notes: list[str]) -> tuple[Recipe, Search | None, Array]:
-    """The recipe, the search that found it if there was one, and a mask of the events that had no say."""
-    plainest, everyone = (
-        Recipe.plainest(data.options, len(usable(data, np.arange(len(data))))),
-        np.ones(len(data), bool),
-    )
-    if not data.options.cv or not (names := open_options(data)):
-        return plainest, None, everyone
-    choosing = splits.choosing(data)
-    if choosing.any() and not choosing.all():
-        search = Search(data, np.flatnonzero(choosing), lambda share: progress("choosing", 0.6 * share))
-        if search.possible() and (recipe := search.run()):
-            if search.out_of_time:
-                notes.append(
-                    f"the time ran out before every option was tried; raise time_limit from {data.options.time_limit:g}"
-                )
-            return recipe, search, ~choosing
-    notes.append(f"there are too few events to choose {', '.join(names)} by; the defaults are used")
-    return plainest, None, everyone
-
-
-def _own_events(data: Dataset) -> int:
-    """How many training events to score, where there are no others: for a profile, or for thresholds too."""
-    return _PROFILE_EVENTS // 4 if data.classifying else 5 * _PROFILE_EVENTS
+def _choose(data: Dataset, progress: Progress, warnings: list[str]) -> tuple[Recipe, OptionSearch | None, Array]:
+    """The recipe, the search that found it if there was one, and a mask of the events that had no part in that."""
+    options = data.options
+    names = open_options(options)
+    if options.cv and names:
+        choosing = splits.choosing(data)
+        if choosing.any() and not choosing.all():
+            search = OptionSearch(data, np.flatnonzero(choosing), lambda share: progress("choosing", 0.6 * share))
+            if recipe := search.run():
+                if search.out_of_time:
+                    limit = options.time_limit
+                    warnings.append(f"the time ran out before every option was tried; raise time_limit from {limit:g}")
+                return recipe, search, ~choosing
+        warnings.append(f"there are too few events to choose {', '.join(names)} by; the defaults are used")
+    default = Recipe.default(options.kinds[0], options, len(data.usable(np.arange(len(data)))))
+    return default, None, np.ones(len(data), bool)
 
 
 def _validate(
-    fitted: Fitted, recipe: Recipe, reporting: Array, advance: Callable[[float], None]
-) -> tuple[str, Scored, float] | None:
-    """The method, the held-out scores, and the share of the training events that are among those."""
-    data = fitted.prepared.data
-    if not data.options.cv or splits.rarer_count(data) < 2:
-        return None
-    folds = [
-        splits.Fold(inside, outside[reporting[outside]]) for inside, outside in splits.folds(data, np.arange(len(data)))
-    ]
-    if not (folds := [fold for fold in folds if len(fold.outside)]):
+    data: Dataset, folds: list[splits.Fold], recipe: Recipe, reporting: Array, advance: Callable[[float], None]
+) -> Figures | None:
+    """The figures of the folds' held-out events that are in the mask `reporting`; None if there are too few."""
+    folds = [splits.Fold(training, held_out[reporting[held_out]]) for training, held_out in folds]
+    folds = [fold for fold in folds if len(fold.held_out)]
+    if not folds or splits.rarer_count(data) < 2:
         return None
     try:
         scored = heldout.across_folds(data, folds, recipe, advance)
-    except Invalid:  # What fits all the events does not fit a fold.
+    except Invalid:  # The recipe fits all the events, but not a fold.
         return None
     overlap = float(reporting.mean()) if len(folds) > 1 and not data.options.time else 0
-    return (splits.method(data), scored, overlap) if data.weights[scored.rows].sum() > 0 else None
+    return Figures(data, scored, overlap) if data.weights[scored.rows].sum() > 0 else None
 
 
-def _doubts(fitted: Fitted) -> list[str]:
-    doubts = list(flags.about_neighbours(fitted.scorer)) if isinstance(fitted.scorer, Stored) else []
-    mends = {"logistic": "scale=standard or a smaller C", "ica": "fewer components"}
-    if not fitted.converged:
-        doubts.append(f"the fit did not converge; try {mends.get(fitted.scorer.kind, 'a smaller k')}")
-    return doubts
+def _neighbour_cuts(fitted: Fitted, recipe: Recipe, reporting: Array, validated: Figures) -> Figures:
+    """Figures to take a neighbour model's thresholds from.
+
+    An ordinary fold has fewer points, so its neighbourhoods are wider, and its thresholds would not hold for the model.
+    """
+    data = fitted.prepared.data
+    if data.keys is None:
+        return Figures(data, heldout.on_itself(fitted, reporting, _THRESHOLD_EVENTS))
+    narrow = _validate(data, splits.narrow_folds(data), recipe, reporting, lambda share: None)
+    return narrow if narrow and narrow.rankings.keys() == validated.rankings.keys() else validated
 
 
 def _described(fitted: Fitted, recipe: Recipe) -> dict[str, Any]:
-    data, options = fitted.prepared.data, fitted.prepared.data.options
-    counts = zip(data.classes, data.counts.tolist(), strict=False)
+    data = fitted.prepared.data
     return {
-        "label": options.label,
+        "label": data.options.label,
         "positive": None if data.positive is None else data.classes[data.positive],
-        "classes": {str(name): count for name, count in counts},
+        "classes": dict(zip(map(str, data.classes), data.counts.tolist(), strict=False)),
         "events": len(data),
         **data.reads.model_dump(),
         "imputed": [data.reads.names[j] for j in data.gaps],
         "left_out": data.left_out,
         **recipe.described(),
-        **({"sigma": fitted.scorer.sigma} if isinstance(fitted.scorer, Linear) else {}),
-        **options.model_dump(
-            include={"categorical", "weight", "balance", "missing", "impute", "cv", "group", "time", "seed"}
-        ),
+        **fitted.scorer.facts(),
+        **data.options.model_dump(include=_ON_THE_CARD),
         "negative_weights": int(np.count_nonzero(data.weights < 0)),
     }
 
 
-def _searched(data: Dataset, search: Search) -> dict[str, Any]:
+def _searched(data: Dataset, search: OptionSearch) -> dict[str, Any]:
     best = [
         trial.recipe.described()
         | ({"roc_auc": 1 - trial.error.value} if data.classifying else {"error": trial.validation})
         for trial in search.leaders
     ]
-    return {"chosen": open_options(data), "events": search.events, "best_of_each": best}
+    return {"chosen": open_options(data.options), "events": len(search.rows), "best_of_each": best}
 
 
 def _profile(data: Dataset, figures: Figures) -> Profile:
     some = slice(None, None, 1 + len(figures.rows) // _PROFILE_EVENTS)
-    rows, classes = figures.rows[some], len(data.classes) if data.classifying else 1
+    rows = figures.rows[some]
     values = np.vstack([data.points.take(rows, 1), figures.scores[some]])
-    labels = data.labels[rows] if data.classifying else np.zeros(len(rows), int)
+    labels, classes = (data.labels[rows], len(data.classes)) if data.classifying else (np.zeros(len(rows), int), 1)
     return Profile.of([*data.reads.names, "score"], values, labels, np.maximum(figures.weights[some], 0), classes)

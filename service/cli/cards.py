@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...events.errors import listing
+from ...models.kinds.registry import KINDS
 from ..report import tables
 from . import display
 
@@ -19,7 +20,8 @@ def show(card: dict[str, Any], file: Path | None = None) -> None:
         say(f"Left out: {tables.text(left_out)}")
     for rows in tables.thresholds(card):
         say(display.table(rows.title, rows.headings, [], rows.cells, whole=1), soft_wrap=False)
-    chosen = (f"{key}={card[key]}" for key in ("kind", "scale", "degree", "C", "k", "components") if card.get(key))
+    options = [option.name for option in KINDS[card["kind"]].options] if card["kind"] in KINDS else []
+    chosen = (f"{key}={card[key]}" for key in ["kind", *options] if card.get(key))
     figures = (f"{what} {value}" for what, value in tables.headline(card).items())
     say(", ".join([" ".join(chosen), *figures]))
     if file:

@@ -1,17 +1,14 @@
 """The commands for models."""
 
+import inspect
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
-from .arguments import (
-    Files,
-    Out,
-    Service,
-    Text,
-)
+from .arguments import Files, Out, Service, Text
 from .sections import Section
 
 section = Section("Models")
@@ -19,8 +16,6 @@ section = Section("Models")
 ModelFile = Annotated[Path | None, Option("--out", "-o", help="Save the model in this file.")]
 ModelName = Annotated[str | None, Option(help="Store the model on the service, under this name.")]
 Reference = Annotated[str, Argument(help="A model file, or the name of a model on the service.")]
-Positive = Annotated[str | None, Option(help="The class whose probability is the score.")]
-_OPEN = "Default: chosen by validation."
 
 
 def _check_destination(out: Path | None, name: str | None, service: Service) -> None:
@@ -33,52 +28,54 @@ def _check_destination(out: Path | None, name: str | None, service: Service) -> 
         service.documents().models()
 
 
-@section.command
+def _training_options() -> list[Any]:
+    """A command-line option for each field of `Options`. It checks the values, so they are passed on as text."""
+    from ...models.options import Options
+
+    parameters = []
+    for name, field in Options.model_fields.items():
+        if name not in Text.__annotations__:
+            sort: Any = {bool: bool, list: list[str]}.get(type(field.default), str)
+            default = f" Default: {field.default}." if type(field.default) in (str, int) else ""
+            text = f"{field.description}{default}" + (" Repeat it for each." if field.default == [] else "")
+            option = Option(None, f"--{name.replace('_', '-')}", help=text, metavar="VALUE")
+            parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=sort))
+
+    def holder() -> None: ...
+
+    holder.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    app = typer.Typer(add_completion=False)
+    app.command()(holder)
+    return typer.main.get_command(app).params
+
+
+class _TrainCommand(TyperCommand):
+    """It loads the training options only when it is used, because the kinds that declare them import Numba."""
+
+    _all: list[Any] | None = None
+
+    @property
+    def params(self) -> list[Any]:
+        if self._all is None:
+            self._all = [*self._own, *_training_options()]
+        return self._all
+
+    @params.setter
+    def params(self, own: list[Any]) -> None:
+        self._own = own
+
+
 def train(
-    files: Files,
-    text: Text,
-    service: Service,
-    out: ModelFile = None,
-    name: ModelName = None,
-    kind: Annotated[
-        str | None,
-        Option(
-            help="logistic (default), knn, auto or linear; with no label knn-distance, pca, ica, kmeans or mixture."
-        ),
-    ] = None,
-    label: Annotated[str | None, Option(help="The column with each event's class, or for linear its target.")] = None,
-    positive: Positive = None,
-    features: Annotated[
-        list[str] | None, Option(help="A column or expression to learn from; repeat it. Default: all but ids.")
-    ] = None,
-    exclude: Annotated[list[str] | None, Option(help="A column to leave out; repeat it.")] = None,
-    categorical: Annotated[list[str] | None, Option(help="A column whose numbers are categories; repeat it.")] = None,
-    weight: Annotated[str | None, Option(help="The column with each event's weight.")] = None,
-    balance: Annotated[bool, Option("--balance", help="Give every class the same total weight.")] = False,
-    missing: Annotated[list[float] | None, Option(help="A value that stands for a gap; repeat it.")] = None,
-    impute: Annotated[str | None, Option(help="How gaps are filled: median (default) or low-rank.")] = None,
-    scale: Annotated[str | None, Option(help=f"standard, quantile or none. {_OPEN}")] = None,
-    degree: Annotated[int | None, Option(help=f"The polynomial's degree. {_OPEN}")] = None,
-    c: Annotated[float | None, Option("--C", help=f"The inverse of the L2 penalty. {_OPEN}")] = None,
-    k: Annotated[int | None, Option("--k", help=f"The number of neighbours or clusters. {_OPEN}")] = None,
-    vote: Annotated[str | None, Option(help="kNN: uniform (default) or distance.")] = None,
-    components: Annotated[int | None, Option(help="For pca and ica; for kNN, the axes to project onto.")] = None,
-    cv: Annotated[str | None, Option(help="A number of folds, holdout, loo, or 0 for none. Default: 5.")] = None,
-    group: Annotated[str | None, Option(help="Keep events that share this column's value in one fold.")] = None,
-    time: Annotated[str | None, Option(help="Validate events only on those earlier by this column.")] = None,
-    time_limit: Annotated[
-        float | None, Option(help="Seconds after which no more options are tried. Default: 30.")
-    ] = None,
-    seed: Annotated[int | None, Option(help="Decides the folds and kNN ties. Default: 0.")] = None,
+    files: Files, text: Text, service: Service, out: ModelFile = None, name: ModelName = None, **options: Any
 ) -> None:
     """Train a model on files. Its whole card is printed, as JSON, if the output is a pipe or a file."""
-    options = {
-        key: value for key, value in locals().items() if key not in ("files", "out", "name", "c", "text", "service")
-    }
     _check_destination(out, name, service)
     from . import models
 
-    models.deliver(models.train(files, options | {"C": c, **text}), out, name, service)
+    models.deliver(models.train(files, {**options, **text}), out, name, service)
+
+
+section.command(train, _TrainCommand)
 
 
 @section.command
@@ -88,7 +85,7 @@ def import_(
     out: ModelFile = None,
     name: ModelName = None,
     features: Annotated[list[str] | None, Option(help="ONNX: an input column; repeat it, in order.")] = None,
-    positive: Positive = None,
+    positive: Annotated[str | None, Option(help="ONNX: the class, or the output, that is the score.")] = None,
 ) -> None:
     """Take in a model that was trained elsewhere."""
     _check_destination(out, name, service)

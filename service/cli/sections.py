@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, get_type_hints
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from .arguments import Service, Text
 
@@ -17,9 +17,10 @@ class Section:
     def __init__(self, title: str) -> None:
         self.app, self._title = typer.Typer(), title
 
-    def command(self, function: Callable[..., None]) -> None:
+    def command(self, function: Callable[..., None], cls: type[TyperCommand] | None = None) -> None:
         """Add a command of the function's name. A parameter of type `Text` or `Service` stands for their options."""
-        parameters = inspect.signature(function).parameters
+        declared = inspect.signature(function).parameters
+        parameters = {name: own for name, own in declared.items() if own.kind is not own.VAR_KEYWORD}
         groups = {name: own.annotation for name, own in parameters.items() if own.annotation in (Text, Service)}
         fields = {name: get_type_hints(group, include_extras=True) for name, group in groups.items()}
         flat = [own for name, own in parameters.items() if name not in groups] + [
@@ -37,7 +38,7 @@ class Section:
 
         run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
         run.__annotations__ = {own.name: own.annotation for own in flat}
-        self.app.command(function.__name__.removesuffix("_"), rich_help_panel=self._title)(run)
+        self.app.command(function.__name__.removesuffix("_"), cls=cls, rich_help_panel=self._title)(run)
 
 
 class Sectioned(TyperGroup):

@@ -20,6 +20,7 @@ from ...events.formats.output import encode
 from ...events.formats.registry import Format
 from ...events.kernels.jit import Array
 from ...filters.accounting.kept_columns import SEQ, WEIGHT
+from ...models.kinds.registry import task_of
 from ...models.options import TAKEN_BY, Options
 from ..engine import Engine, HostedTrigger
 from ..errors import Conflict, NotFound
@@ -144,7 +145,8 @@ def _options(card: dict[str, Any], given: dict[str, Any], signal: Label | None) 
     kind = given.get("kind", card["kind"])
     inherited = Options.model_fields.keys() - {"exclude", *(() if kind == card["kind"] else TAKEN_BY)}
     options = {name: value for name, value in card.items() if name in inherited} | given
-    own = {"label": options.get("label") or "label", "weight": WEIGHT, "positive": None if kind == "linear" else signal}
+    positive = None if task_of(kind) == "regression" else signal
+    own = {"label": options.get("label") or "label", "weight": WEIGHT, "positive": positive}
     return Options.of(**options | own)
 
 

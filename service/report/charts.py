@@ -8,15 +8,18 @@ from typing import Any, NamedTuple
 import plotly.graph_objects as go
 from pydantic import BaseModel, Field
 
+from ...models.kinds.registry import KINDS, task_of
+
 _BLUE, _ORANGE, _GREY = "#2563eb", "#ea580c", "#94a3b8"
 
 
-class Trial(BaseModel):
+class Trial(BaseModel, extra="allow"):
+    """Its other fields are the kind's own options."""
+
+    __pydantic_extra__: dict[str, int | float | str | None]
     kind: str
-    scale: str
+    scale: str | None = None
     degree: int = 1
-    C: float | None = None
-    k: int | None = None
     measure: str
     training: float
     validation: float
@@ -52,15 +55,12 @@ def charts(study: Study, card: dict[str, Any]) -> Iterator[Chart]:
         yield Chart("Score distributions", "The weighted share of events in each bin.", _scores(study))
     if study.calibration:
         caption = "Events are grouped by prediction. On the diagonal, a prediction means what it says."
-        yield Chart("Calibration", caption, _calibration(*study.calibration, card["kind"] == "linear"))
+        yield Chart("Calibration", caption, _calibration(*study.calibration, task_of(card["kind"]) == "regression"))
     yield from _complexity(study.trials, card)
     if study.correlations is not None:
         caption = "A line joins features that are correlated with all others held fixed: blue with, orange against."
-        yield Chart(
-            "Partial correlations",
-            caption if study.correlations else "No two numbers are related.",
-            _graph(study.correlations),
-        )
+        caption = caption if study.correlations else "No two numbers are related."
+        yield Chart("Partial correlations", caption, _graph(study.correlations))
 
 
 def _figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any]) -> Any:
@@ -95,40 +95,36 @@ def _scores(study: Study) -> Any:
     )
 
 
-def _calibration(said: list[float], truth: list[float], values: bool) -> Any:
-    ends = [min(said, default=0), max(said, default=1)]
+def _calibration(predicted: list[float], truth: list[float], values: bool) -> Any:
+    ends = [min(predicted, default=0), max(predicted, default=1)]
     traces = [
         go.Scatter(x=ends, y=ends, mode="lines", line={"color": _GREY, "dash": "dot"}, showlegend=False),
-        go.Scatter(x=said, y=truth, mode="lines+markers", line_color=_BLUE, showlegend=False, name=""),
+        go.Scatter(x=predicted, y=truth, mode="lines+markers", line_color=_BLUE, showlegend=False, name=""),
     ]
     x, y = ("predicted value", "mean target") if values else ("predicted probability", "observed share")
     return _figure(traces, {"title": x}, {"title": y})
 
 
 def _complexity(trials: list[Trial], card: dict[str, Any]) -> Iterator[Chart]:
-    """For each kind, the errors along C or k and along the degree, with the other options at their best."""
-    for kind in dict.fromkeys(trial.kind for trial in trials):
-        own = [trial for trial in trials if trial.kind == kind]
-        best = min(own, key=lambda trial: trial.validation)
-        scale, degree = (
-            (card.get("scale"), card.get("degree", 1)) if kind == card["kind"] else (best.scale, best.degree)
-        )
-        own = [trial for trial in own if trial.scale == scale]
-        by_degree = {trial.degree: trial for trial in sorted(own, key=lambda trial: -trial.validation)}
-        paths = {
-            "C" if best.k is None else "k": [trial for trial in own if trial.degree == degree],
-            "degree": [by_degree[n] for n in sorted(by_degree)],
-        }
-        for name, path in paths.items():
+    """For each kind, the errors along each option that was searched, with the other options at their best."""
+    for kind in dict.fromkeys(trial.kind for trial in trials if trial.kind in KINDS):
+        own = sorted((trial for trial in trials if trial.kind == kind), key=lambda trial: trial.validation)
+        chosen = card if kind == card["kind"] else own[0].model_dump()
+        own = [trial for trial in own if trial.scale == chosen.get("scale")]
+        for option in reversed(KINDS[kind].options):
+            name = option.name
+            family = [trial for trial in own if name == "degree" or trial.degree == chosen.get("degree", 1)]
+            best_at = {getattr(trial, name, None): trial for trial in reversed(family)}
+            path = [best_at[value] for value in option.grid if value in best_at]
             if len(path) > 1:
                 caption = "A model is too flexible where its validation error turns up again."
-                if name == "degree" and kind == "logistic":
+                if name == "degree" and task_of(kind) == "classification":
                     caption += " The degree is chosen by ROC AUC, so its log loss need not be the lowest."
-                chosen = card.get(name) if kind == card["kind"] else None
-                yield Chart(f"Error over complexity: {kind}, by {name}", caption, _u_curve(path, name, chosen))
+                figure = _error_curve(path, name, card.get(name) if chosen is card else None)
+                yield Chart(f"Error over complexity: {kind}, by {name}", caption, figure)
 
 
-def _u_curve(path: list[Trial], name: str, chosen: object) -> Any:
+def _error_curve(path: list[Trial], name: str, chosen: object) -> Any:
     places = [getattr(trial, name) for trial in path]
     traces = [
         go.Scatter(x=places, y=[getattr(trial, part) for trial in path], name=part, mode="lines+markers")
@@ -142,7 +138,7 @@ def _u_curve(path: list[Trial], name: str, chosen: object) -> Any:
         "title": f"{name}, more flexible to the right",
         "type": "linear" if name == "degree" else "log",
         "tickvals": places,
-        "autorange": "reversed" if path[0].kind == "knn" else True,
+        "autorange": "reversed" if KINDS[path[0].kind].uses_neighbours else True,
     }
     return _figure(traces, x, {"title": escape(path[0].measure, False)})
 
@@ -151,29 +147,19 @@ def _graph(edges: list[Edge]) -> Any:
     if not edges:
         return None
     names = list(dict.fromkeys(name for edge in edges for name in edge.between))
-    places = {name: (math.cos(a := 2 * math.pi * n / len(names)), math.sin(a)) for n, name in enumerate(names)}
+    angles = {name: 2 * math.pi * n / len(names) for n, name in enumerate(names)}
+    places = {name: (math.cos(angle), math.sin(angle)) for name, angle in angles.items()}
     traces = []
     for edge in edges:
         (x0, y0), (x1, y1) = (places[name] for name in edge.between)
         line = {"width": 0.5 + 6 * abs(edge.correlation), "color": _BLUE if edge.correlation > 0 else _ORANGE}
         text = escape("{} and {}: {:+.2f}".format(*edge.between, edge.correlation), False)
-        xs, ys = [x0, (x0 + x1) / 2, x1], [y0, (y0 + y1) / 2, y1]
-        traces.append(
-            go.Scatter(
-                x=xs, y=ys, mode="lines", line=line, opacity=0.55, hovertext=[None, text, None], hoverinfo="text"
-            )
-        )
+        points = {"x": [x0, (x0 + x1) / 2, x1], "y": [y0, (y0 + y1) / 2, y1], "hovertext": [None, text, None]}
+        traces.append(go.Scatter(**points, mode="lines", line=line, opacity=0.55, hoverinfo="text"))
     x, y = zip(*places.values(), strict=True)
-    traces.append(
-        go.Scatter(
-            x=x,
-            y=y,
-            mode="markers",
-            marker={"size": 9, "color": "#0f172a"},
-            hoverinfo="text",
-            hovertext=[escape(name, False) for name in names],
-        )
-    )
+    labels = [escape(name, False) for name in names]
+    marker = {"size": 9, "color": "#0f172a"}
+    traces.append(go.Scatter(x=x, y=y, mode="markers", marker=marker, hoverinfo="text", hovertext=labels))
     reach = 1.25 + 0.04 * min(max(map(len, names)), 28)
     axis = {"visible": False, "range": [-reach, reach]}
     figure = _figure(traces, axis, axis | {"scaleanchor": "x"}).update_layout(

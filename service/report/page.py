@@ -52,11 +52,13 @@ def _summary(card: dict[str, Any]) -> str:
     if "imported_from" in card:
         return f"A {card['kind']} model from {tables.text(card['imported_from'])}. It was not validated here."
     start = f"A {card['kind']} model, trained on {tables.text(card.get('events'))} events."
-    if not (validation := tables.mapping(card.get("validation"))):
+    validation = tables.mapping(card.get("validation"))
+    if not validation:
         return f"{start} It was not validated, so it has no curves; train it with cv=5 for those."
     events, method = tables.text(validation.get("events")), tables.text(validation.get("method"))
     figures = f"{start} The figures are from {events} held-out events ({method})"
-    if not (search := tables.mapping(card.get("search"))):
+    search = tables.mapping(card.get("search"))
+    if not search:
         return f"{figures}. No option was left open, so there is no curve over complexity."
     return f"{figures}. {tables.text(search.get('events'))} other events chose the options."
 

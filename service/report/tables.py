@@ -36,7 +36,8 @@ def text(value: Any, form: str = ".4g") -> str:
 
 
 def warnings(card: dict[str, Any]) -> list[str]:
-    return [text(warning) for warning in found] if isinstance(found := card.get("warnings"), list) else []
+    found = card.get("warnings")
+    return [text(warning) for warning in found] if isinstance(found, list) else []
 
 
 def headline(card: dict[str, Any]) -> dict[str, str]:
@@ -71,21 +72,17 @@ def listed(title: str, rows: Any) -> list[Rows]:
 
 def thresholds(card: dict[str, Any]) -> list[Rows]:
     points = mapping(card.get("validation")).get("working_points")
-    return listed("Working points, with 95% intervals", points) + listed(
-        "Thresholds, with 95% intervals", card.get("thresholds")
-    )
+    cuts = card.get("thresholds")
+    return listed("Working points, with 95% intervals", points) + listed("Thresholds, with 95% intervals", cuts)
 
 
 def details(card: dict[str, Any]) -> list[Rows]:
     matrix = mapping(mapping(card.get("validation")).get("confusion"))
     cells = [[truth, *(text(mapping(row).get(guess, 0)) for guess in matrix)] for truth, row in matrix.items()]
-    title = "Confusion matrix" + ", in weights" * bool(card.get("weight"))
+    title = "Confusion matrix, in weights" if card.get("weight") else "Confusion matrix"
     confusion = [Rows(title, ["class", *(f"called {name}" for name in matrix)], cells)] if matrix else []
     shown = ("warnings", "validation", "thresholds", "search")
-    facts = [
-        [key.replace("_", " "), words] for key, value in card.items() if key not in shown and (words := text(value))
-    ]
-    search = listed(
-        "The best of each family, on the events that chose", mapping(card.get("search")).get("best_of_each")
-    )
+    facts = [[key.replace("_", " "), text(value)] for key, value in card.items() if key not in shown and text(value)]
+    leaders = mapping(card.get("search")).get("best_of_each")
+    search = listed("The best of each family, on the events that chose the options", leaders)
     return [*confusion, *search, Rows("The model", [], facts)]

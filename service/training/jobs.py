@@ -47,7 +47,8 @@ class Jobs:
     """Runs one training at a time. Jobs do not outlive the process; their models do."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._folder = engine, engine.database.folder / "training"
+        self._engine = engine
+        self._folder = engine.database.folder / "training"
         self._jobs: dict[str, Job] = {}
         self._turn = asyncio.Lock()
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -64,7 +65,8 @@ class Jobs:
         """End a job, unless its model is being stored already. A cancelled job leaves nothing."""
         job = self.find(job_id)
         if job.task and not job.task.done() and job.stage != "storing":
-            job.status, job.error = "cancelled", Conflict("the training was cancelled")
+            job.status = "cancelled"
+            job.error = Conflict("the training was cancelled")
             job.task.cancel()
             await asyncio.wait([job.task])
         if job.status != "cancelled":
@@ -83,7 +85,8 @@ class Jobs:
         folder.mkdir(parents=True)
         await asyncio.to_thread(body.tofile, folder / "events")
         (folder / "options").write_text(options.model_dump_json())
-        self._jobs[job.id], job.task = job, asyncio.create_task(self._run(job, folder, form))
+        self._jobs[job.id] = job
+        job.task = asyncio.create_task(self._run(job, folder, form))
         job.task.add_done_callback(lambda _: shutil.rmtree(folder, ignore_errors=True))
         return job
 
@@ -98,7 +101,9 @@ class Jobs:
             async with self._turn:
                 job.status, job.stage = "running", "starting"
                 await self._train(job, folder, form)
-                if (size := (folder / "model").stat().st_size) > (limit := self._engine.settings.max_model_bytes):
+                size = (folder / "model").stat().st_size
+                limit = self._engine.settings.max_model_bytes
+                if size > limit:
                     raise TooLarge(
                         f"the model takes {size:,} bytes, and max_model_bytes is {limit:,}; use fewer events"
                     )
@@ -118,7 +123,8 @@ class Jobs:
         )
         try:
             async with asyncio.timeout(settings.max_training_seconds):
-                while child.stdout and (line := await child.stdout.readline()):
+                assert child.stdout
+                async for line in child.stdout:
                     job.stage, job.progress = json.loads(line)
                 await child.wait()
         except TimeoutError:

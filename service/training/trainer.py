@@ -40,18 +40,15 @@ def main(folder: str, media_type: str, max_bytes: str, max_rows: str, max_memory
     with contextlib.suppress(ValueError, OSError):  # macOS refuses to limit memory.
         resource.setrlimit(resource.RLIMIT_DATA, (limit, ceiling))
     try:
-        body, allowance = np.fromfile(Path(folder, "events"), np.uint8), Allowance(int(max_bytes), int(max_rows))
+        body = np.fromfile(Path(folder, "events"), np.uint8)
+        allowance = Allowance(int(max_bytes), int(max_rows))
         table = table_of([batch.arrow for batch in decode(body, Format(media_type), options.hints(), allowance)])
         Path(folder, "model").write_bytes(train_table(table, options, progress).to_bytes())
     except SieveError as error:
         return refuse(error)
     except MemoryError:
-        return refuse(
-            TooLarge(
-                f"training needs more than {int(max_memory):,} bytes of memory; "
-                "use fewer events or features, or raise max_training_bytes"
-            )
-        )
+        advice = "use fewer events or features, or raise max_training_bytes"
+        return refuse(TooLarge(f"training needs more than {int(max_memory):,} bytes of memory; {advice}"))
     return 0
 
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, QuantileTransformer, StandardScaler
 
 import eventsieve as es
-from eventsieve.models.training import regression
+from eventsieve.models.training import fitting
 
 POINTS, LABELS = blobs(900, 4)
 EVENTS = 1.5 * blobs(300, 4, seed=1)[0]
@@ -200,5 +200,14 @@ def test_a_fit_finished_from_a_sample_is_the_whole_fit(monkeypatch, classes, opt
     points, labels = blobs(8000, 5, classes)
     table = table_of(np.exp(points), labels).append_column("w", [np.random.default_rng(0).exponential(size=8000)])
     whole = scores(train(table, **options), table)
-    monkeypatch.setattr(regression, "_SAMPLE", 500)
-    np.testing.assert_allclose(scores(train(table, **options), table), whole, atol=1e-3)
+    monkeypatch.setattr(fitting, "_SAMPLE", 500)
+    np.testing.assert_allclose(scores(train(table, **options), table), whole, atol=1e-4)
+
+
+def test_a_logistic_fit_to_too_many_numbers_takes_a_weighted_sample(monkeypatch):
+    points, labels = blobs(20_000, 4)
+    rare = (labels == 0) | (np.arange(20_000) % 10 == 0)
+    table = table_of(points[rare], labels[rare])
+    whole = scores(train(table), table)
+    monkeypatch.setattr(fitting, "MAX_CELLS", 32_000)
+    assert 0 < np.abs(scores(train(table), table) - whole).mean() < 0.01

@@ -146,7 +146,7 @@ def test_the_distance_shortcut_rules_most_events_out_and_none_wrongly(dims):
     events = random.integers(-1, 13, (2000, dims)) * 1.0
     exact = model.score(table_of(events))["score"].to_numpy()
     cut = np.sort(exact)[1900]  # On a lattice, many events tie with it.
-    ruled_out = model.scorer.index.crowded(np.ascontiguousarray((events - model.features.centre).T), cut)
+    ruled_out = model.scorer.index.surely_within(np.ascontiguousarray((events - model.features.centre).T), cut)
     assert ruled_out.mean() > 0.7
     assert (exact[ruled_out] < cut).all()
 
@@ -169,6 +169,21 @@ def test_thresholds_keep_their_fraction_of_fresh_events(kind):
         for row in rows
     ]
     assert sum(inside) >= 6
+
+
+@pytest.mark.parametrize("split", ["group", "time"])
+def test_neighbour_thresholds_keep_their_fraction_when_folds_go_by_a_column(split):
+    held = []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        table = table_of(random.normal(size=(6000, 2))).append_column("key", [np.arange(6000) // 3])
+        model = train(table, kind="knn-distance", cv=2, **{split: "key"})
+        fresh = model.score(table_of(random.normal(size=(40_000, 2))))["score"].to_numpy()
+        for row in model.card["thresholds"]:
+            low, high = row["kept_fraction_interval"]
+            held.append(low <= (fresh >= row["threshold"]).mean() <= high)
+    assert len(held) >= 32
+    assert np.mean(held) > 0.85
 
 
 @pytest.mark.parametrize("kind", UNLABELLED)

@@ -9,7 +9,7 @@ import naive
 import numpy as np
 import pytest
 
-from eventsieve.models.neighbours.index import Contest, Index
+from eventsieve.models.neighbours.index import NeighbourIndex, VoteBound
 
 SHAPES = {
     "gaussian": lambda random, size: random.normal(size=size),
@@ -42,7 +42,7 @@ def cases(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_neighbours_are_those_of_brute_force(shape, scan):
     for _, points, scale, events, k in cases(shape):
-        index, block = Index(points, scale, k, scan), np.ascontiguousarray(events.T)
+        index, block = NeighbourIndex(points, scale, k, scan), np.ascontiguousarray(events.T)
         ids, distances = naive.neighbours(points, index.space.scale, events, k)
         ranked, squared = index.nearest(block, ranked=True)
         scored = ranked[:, 0] >= 0
@@ -54,15 +54,15 @@ def test_neighbours_are_those_of_brute_force(shape, scan):
 
 @pytest.mark.parametrize("scan", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_contest_rules_out_only_what_has_too_few_votes(shape, scan):
+def test_a_vote_bound_rules_out_only_what_has_too_few_votes(shape, scan):
     for random, points, scale, events, k in cases(shape):
-        index, block = Index(points, scale, k, scan), np.ascontiguousarray(events.T)
+        index, block = NeighbourIndex(points, scale, k, scan), np.ascontiguousarray(events.T)
         ids, _ = naive.neighbours(points, index.space.scale, events, k)
         for share in (0, 0.05, 0.5, 1):
             chosen = random.random(len(points)) < share
-            contest = Contest(index, chosen)
+            bound = VoteBound(index, chosen)
             for m in {1, (k + 1) // 2, k}:
-                ruled_out, too_few = contest.fewer_than(m, block), chosen[ids].sum(1) < m
+                ruled_out, too_few = bound.fewer_than(m, block), chosen[ids].sum(1) < m
                 assert not (ruled_out & ~too_few).any()
                 if shape == "gaussian" and len(points) > 1000:
                     assert ruled_out.sum() >= 0.85 * too_few.sum() - 5
@@ -70,7 +70,9 @@ def test_a_contest_rules_out_only_what_has_too_few_votes(shape, scan):
 
 def test_narrow_data_gets_the_tree_and_wide_data_the_scan():
     random = np.random.default_rng(0)
-    chosen = [type(Index(random.normal(size=(20_000, dims)), np.ones(dims), 15).main).__name__ for dims in (3, 30)]
+    chosen = [
+        type(NeighbourIndex(random.normal(size=(20_000, dims)), np.ones(dims), 15).main).__name__ for dims in (3, 30)
+    ]
     assert chosen == ["Tree", "Scan"]
 
 
@@ -84,7 +86,7 @@ def test_other_cpus_give_the_same_answers(cpu, features):
         __file__,
         f"{here}/test_scores.py",
         "-k",
-        "brute_force and not real or contest or alone_and_in_any or screen",
+        "brute_force and not real or vote_bound or alone_and_in_any or screen or sigmoid",
     ]
     env = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=env, capture_output=True, text=True)

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pytest
 from naive import blobs, table_of
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import eventsieve as es
+from eventsieve.events.arrow.batch import Batch
 
 KINDS = ["logistic", "knn"]
 REAL = [("magic.csv", "class", "g"), ("htru2.csv", "Class", 1)]
@@ -108,6 +110,35 @@ def test_a_score_is_the_same_alone_and_in_any_batch(options, dtype):
     assert np.array_equal(scores(model, pa.Table.from_batches(events.to_batches(777))), together)
     with_a_null = pa.concat_tables([events, events.slice(0, 1).set_column(2, "x2", pa.nulls(1, dtype))])
     assert np.array_equal(scores(model, with_a_null.combine_chunks())[:-1], together)
+
+
+def plain_logistic(weights):
+    estimator = LogisticRegression().fit(*blobs(dims=len(weights)))
+    estimator.coef_[0], estimator.intercept_[0] = weights, 0
+    return es.from_sklearn(estimator, table_of([weights]).column_names)
+
+
+def test_the_sigmoid_is_within_four_ulp():
+    random = np.random.default_rng(0)
+    logits = np.concatenate([random.normal(size=4000) * 5, random.uniform(-708, 50, 4000), [0, 1e-300, -1e-17, 1e29]])
+    expected = np.array([float(1 / (1 + (-Decimal(z)).exp())) for z in logits])
+    model = plain_logistic([1.0])
+    assert (np.abs(scores(model, table_of(logits[:, None])) - expected) <= 4 * np.spacing(expected)).all()
+    assert scores(model, table_of([[0.0], [-711.0], [-1e29], [38.0], [800.0]])).tolist() == [0.5, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("dims", [1, 4, 7, 8, 13, 28])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_logistic_score_is_the_same_alone_and_in_any_list_of_rows(dims, dtype):
+    random = np.random.default_rng(0)
+    weights, points = random.normal(size=dims), random.normal(size=(9000, dims)).astype(dtype)
+    model, batch = plain_logistic(weights), Batch.of(table_of(points).to_batches()[0])
+    together = model.raw_scores(batch).copy()
+    np.testing.assert_allclose(together[:, 0], expit(points @ weights), rtol=1e-12)
+    for count in (1, 3, 67, 9000):
+        rows = np.sort(random.choice(9000, count, replace=False))
+        assert np.array_equal(model.raw_scores(batch, rows), together[rows])
+        assert np.array_equal(model.raw_scores(Batch.of(batch.arrow.slice(9000 - count))), together[-count:])
 
 
 @pytest.mark.parametrize("offset", [0, 1e4, 1e7])

@@ -1,4 +1,4 @@
-"""What a user must know before trusting a model, and how its features hang together."""
+"""Warnings about a dataset's features, and the correlations between them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...events.kernels.jit import Array
-from ..kinds.stored import Stored
 from .dataset import Dataset
 from .splits import thinned
 
-_SAMPLE, _PROBES = 5000, 16
-#: The k-th neighbour is no longer near once it is this share of the way to a typical event.
-_WIDE = 0.55
+_SAMPLE = 5000
 _EDGES = 80
 
 
@@ -21,7 +18,7 @@ def sample_of(data: Dataset) -> Array:
     return data.random(2).permutation(thinned(data, np.arange(len(data)), _SAMPLE)[0])
 
 
-def about_features(data: Dataset, rows: Array) -> Iterator[str]:
+def feature_warnings(data: Dataset, rows: Array) -> Iterator[str]:
     leaks, ids = [], []
     for j, (name, values) in enumerate(zip(data.reads.names, data.points.take(rows, 1), strict=True)):
         order = values.argsort(kind="stable")
@@ -50,21 +47,6 @@ def _gives_away(data: Dataset, rows: Array) -> bool:
     return bool(by_chance >= 15 and np.count_nonzero(np.diff(labels)) <= max(0.02 * by_chance, len(counts) - 1))
 
 
-def about_neighbours(scorer: Stored) -> Iterator[str]:
-    points, squares = scorer.points, scorer.features.scale**2
-    if len(points) <= scorer.k:
-        return
-    norms, ratios = np.einsum("ij,ij,j->i", points, points, squares), []
-    for probe, norm in zip(points[:_PROBES], norms, strict=False):
-        distances = np.maximum(norms - 2 * (points @ (probe * squares)) + norm, 0)
-        ratios.append(np.partition(distances, scorer.k)[scorer.k] / (np.median(distances[:1000]) or 1))
-    if (ratio := float(np.median(ratios)) ** 0.5) > _WIDE:
-        yield (
-            f"the neighbourhoods are not local: the farthest of {scorer.k} neighbours is {ratio:.0%} as far as a "
-            "typical event; use fewer features, a smaller k, or a projection with `components`"
-        )
-
-
 def partial_correlations(data: Dataset, rows: Array) -> list[dict[str, Any]]:
     """The pairs of numbers that are most correlated once all the others are held fixed."""
     values = data.points[: data.numbers].take(rows, 1)
@@ -74,7 +56,8 @@ def partial_correlations(data: Dataset, rows: Array) -> list[dict[str, Any]]:
     precision = np.linalg.inv(values @ values.T + (1e-6 + 0.1 * len(values) / len(rows)) * np.eye(len(values)))
     partial = np.triu(-precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal())), 1)
     first, second = (np.abs(partial) >= max(0.1, 3 / len(rows) ** 0.5)).nonzero()
-    strongest, names = np.argsort(-np.abs(partial[first, second]))[:_EDGES], data.reads.names
+    strongest = np.argsort(-np.abs(partial[first, second]))[:_EDGES]
+    names = data.reads.names
     return [
         {"between": [names[a], names[b]], "correlation": round(float(partial[a, b]), 4)}
         for a, b in zip(first[strongest], second[strongest], strict=True)

@@ -1,4 +1,4 @@
-"""What bad input raises. Each message names the cause and, where there is one, the mend."""
+"""What bad input raises. Each message names the cause and, where there is one, the fix."""
 
 import difflib
 from collections.abc import Iterable

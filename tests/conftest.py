@@ -22,13 +22,15 @@ def pytest_make_parametrize_id(val, argname):
 def pytest_runtest_makereport():
     report = yield
     if report.skipped and os.environ.get("EVENTSIEVE_TEST_NO_SKIPS"):
-        report.outcome, report.longrepr = "failed", f"a test may not be skipped here: {report.longrepr[-1]}"
+        report.outcome = "failed"
+        report.longrepr = f"a test may not be skipped here: {report.longrepr[-1]}"
     return report
 
 
 @pytest.fixture(scope="session")
 def data():
-    if not (folder := os.environ.get("EVENTSIEVE_TEST_DATA")):
+    folder = os.environ.get("EVENTSIEVE_TEST_DATA")
+    if not folder:
         pytest.skip("set EVENTSIEVE_TEST_DATA to the folder of public data sets")
     return Path(folder)
 
@@ -52,7 +54,8 @@ def kafka(tmp_path_factory, program):
     """A broker that tests share."""
     from brokers import Kafka
 
-    program("java"), program("mvn")
+    program("java")
+    program("mvn")
     broker = Kafka(tmp_path_factory.mktemp("kafka"))
     yield broker
     broker.process.kill()
@@ -60,7 +63,7 @@ def kafka(tmp_path_factory, program):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _bookmarks(tmp_path_factory):
+def _state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 

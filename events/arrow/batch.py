@@ -1,6 +1,7 @@
-"""Batches of events, held in whichever form is cheapest: a record batch, or columns used where they lie."""
+"""Batches of events, held in whichever form is cheapest: a record batch, or pointers to its columns."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -39,8 +40,12 @@ class Batch:
         """Give a record batch, pointers with the `owner` of their memory, or a message that `packed` wrote."""
         if rows and not layout.names:
             raise Invalid("the events have no columns")
-        self.layout, self.rows = layout, rows
-        self._arrow, self._pointers, self._owner, self._message = arrow, pointers, owner, message
+        self.layout = layout
+        self.rows = rows
+        self._arrow = arrow
+        self._pointers = pointers
+        self._owner = owner
+        self._message = message
 
     @classmethod
     def of(cls, arrow: pa.RecordBatch, layout: Layout | None = None) -> "Batch":
@@ -61,7 +66,7 @@ class Batch:
 
     @property
     def pointers(self) -> Array:
-        """The pointer of every column of a flat layout."""
+        """The pointers of every column of a flat layout."""
         if self._pointers is None:
             self._pointers = pointers_of(self.arrow, self.layout.codes)
         return self._pointers
@@ -89,7 +94,8 @@ class Batch:
         """The batch in even slices of at most `SLICE_ROWS`."""
         if self.rows <= SLICE_ROWS:
             return [self]
-        step = -(-self.rows // -(-self.rows // SLICE_ROWS))
+        count = math.ceil(self.rows / SLICE_ROWS)
+        step = math.ceil(self.rows / count)
         return [self._slice(start, min(step, self.rows - start)) for start in range(0, self.rows, step)]
 
     def _slice(self, start: int, rows: int) -> "Batch":
@@ -138,10 +144,12 @@ def joined(batches: Iterable[pa.RecordBatch], small_rows: int = SMALL_ROWS) -> I
         small = batch.num_rows < small_rows
         if run and not (small and rows < 32 * small_rows and size < 1 << 24 and batch.schema == run[0].schema):
             yield from _joined_run(run)
-            run, rows, size = [], 0, 0
+            run = []
+            rows = size = 0
         if small:
             run.append(batch)
-            rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+            rows += batch.num_rows
+            size += batch.get_total_buffer_size()
         else:
             yield batch
     yield from _joined_run(run)

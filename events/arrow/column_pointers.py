@@ -70,7 +70,9 @@ def load_floats(pointer: Array, rows: Array, start: int, centre: float, residue:
 
     A 64-bit integer is split into a float and the rest, so that its distance from a near centre is exact.
     """
-    data, first, code = pointer[DATA], pointer[OFFSET], pointer[CODE]
+    data = pointer[DATA]
+    first = pointer[OFFSET]
+    code = pointer[CODE]
     listed = len(rows) > 0
     if listed:
         rows = rows[start : start + len(out)]
@@ -78,7 +80,8 @@ def load_floats(pointer: Array, rows: Array, start: int, centre: float, residue:
         first += start
     wide = code in (INT64, UINT64)
     if wide and not listed:  # Most such columns hold small values, which convert many at a time.
-        beyond, shift = 0, 1 << 31 if code == INT64 else 0
+        beyond = 0
+        shift = 1 << 31 if code == INT64 else 0
         for i in range(len(out)):
             value = peek(np.int64, data, first + i)
             beyond |= wrapping(value, 1, shift)
@@ -115,7 +118,8 @@ def load_floats(pointer: Array, rows: Array, start: int, centre: float, residue:
         if residue:
             for i in range(len(out)):
                 out[i] -= residue
-    valid, i = pointer[VALID], 0
+    valid = pointer[VALID]
+    i = 0
     while valid and i < len(out):
         at = first + (rows[i] if listed else i)
         if not listed and at & 7 == 0 and i + 8 <= len(out) and peek(np.uint8, valid, at >> 3) == 255:
@@ -129,7 +133,9 @@ def load_floats(pointer: Array, rows: Array, start: int, centre: float, residue:
 @kernel
 def load_words(pointer: Array, rows: Array, out: Array, missing: Array) -> bool:
     """Fill `out` with a 64-bit column as it is, and `missing` with its nulls if it returns True."""
-    data, valid, first = pointer[DATA], pointer[VALID], pointer[OFFSET]
+    data = pointer[DATA]
+    valid = pointer[VALID]
+    first = pointer[OFFSET]
     for i in range(len(out)):
         out[i] = peek(np.int64, data, first + (rows[i] if len(rows) else i))
     if valid:

@@ -29,7 +29,8 @@ def expanded_size(array: pa.Array) -> int:
 
 
 def _size(array: pa.Array, counts: Counts) -> float:
-    kind, total = array.type, float(len(array) if counts is None else counts.sum())
+    kind = array.type
+    total = float(len(array) if counts is None else counts.sum())
     if isinstance(kind, pa.BaseExtensionType):
         return _size(array.storage, counts)
     if not len(array) or pa.types.is_null(kind):
@@ -42,7 +43,8 @@ def _size(array: pa.Array, counts: Counts) -> float:
         runs = np.diff(ends if counts is None else np.append(0, counts.cumsum())[ends]).clip(0)
         return _size(array.values[: len(runs)], runs.astype(float))
     if pa.types.is_union(kind) and kind.mode == "dense":
-        codes, places = _buffer(array, 1, "i1"), _buffer(array, 2, "i4")
+        codes = _buffer(array, 1, "i1")
+        places = _buffer(array, 2, "i4")
         for i, code in enumerate(kind.type_codes):
             members = codes == code
             shares = _tally(places[members], None if counts is None else counts[members], len(array.field(i)))
@@ -54,7 +56,8 @@ def _size(array: pa.Array, counts: Counts) -> float:
         values = array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
         return total + _size(values, None if counts is None else counts.repeat(kind.list_size))
     if kind.id in UNVIEWED:
-        lengths, counts = _buffer(array, 1, "4i4")[:, 0], _where_valid(array, counts)
+        lengths = _buffer(array, 1, "4i4")[:, 0]
+        counts = _where_valid(array, counts)
     elif kind.id not in _OFFSETS:
         return total * max(int(kind.bit_width) / 8, 1)
     elif kind.num_fields:
@@ -66,9 +69,11 @@ def _size(array: pa.Array, counts: Counts) -> float:
 
 
 def _element_counts(lists: pa.Array, counts: Counts) -> Counts:
-    kind, size = lists.type, len(lists.values) + 1
+    kind = lists.type
+    size = len(lists.values) + 1
     if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
-        starts, counts = _buffer(lists, 1, _OFFSETS[kind.id]).astype(np.int64), _where_valid(lists, counts)
+        starts = _buffer(lists, 1, _OFFSETS[kind.id]).astype(np.int64)
+        counts = _where_valid(lists, counts)
         ends = starts + _buffer(lists, 2, _OFFSETS[kind.id])
     elif counts is None:
         return None
@@ -85,7 +90,8 @@ def _buffer(array: pa.Array, index: int, dtype: Any, more: int = 0) -> Any:
 
 def _where_valid(array: pa.Array, counts: Counts) -> Counts:
     """Under a null, an index or a length may be anything."""
-    if not array.null_count or (bitmap := array.buffers()[0]) is None:
+    bitmap = array.buffers()[0]
+    if not array.null_count or bitmap is None:
         return counts
     valid = np.unpackbits(np.frombuffer(bitmap, np.uint8), bitorder="little")[array.offset :][: len(array)]
     return valid.astype(float) if counts is None else valid * counts

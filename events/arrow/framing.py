@@ -53,7 +53,8 @@ def read_header(memory: Array, start: int, stop: int, header: Array) -> Integer:
 
     For an INCOMPLETE message, `header[SIZE]` is the least that it needs.
     """
-    base, size = address_of(memory) + start, stop - start
+    base = address_of(memory) + start
+    size = stop - start
     header[:] = 0
     prefix = 8 if size < 4 or peek(np.int32, base, 0) == -1 else 4  # Before Arrow 0.15 there was no marker.
     header[SIZE] = prefix
@@ -84,7 +85,8 @@ def read_header(memory: Array, start: int, stop: int, header: Array) -> Integer:
     header[ROWS] = _read(np.int64, base, end, header[ROWS_AT])
     header[NODES_AT] = nodes = _follow(base, end, _field(base, end, content, _NODES))
     header[BUFFERS_AT] = buffers = _follow(base, end, _field(base, end, content, _BUFFERS))
-    node_count, buffer_count = _read(np.uint32, base, end, nodes), _read(np.uint32, base, end, buffers)
+    node_count = _read(np.uint32, base, end, nodes)
+    buffer_count = _read(np.uint32, base, end, buffers)
     if header[ROWS] < 0 or nodes + 4 + 16 * node_count > end or buffers + 4 + 16 * buffer_count > end:
         return MALFORMED
     for node in range(node_count):
@@ -108,9 +110,11 @@ def read_header(memory: Array, start: int, stop: int, header: Array) -> Integer:
 @kernel
 def read_footer(memory: Array, starts: Array) -> int:
     """List where an IPC file's footer says its messages start, as far as `starts` has room. Returns how many."""
-    base, size = address_of(memory), len(memory)
+    base = address_of(memory)
+    size = len(memory)
     footer = size - 10 - _read(np.int32, base, size, size - 10)
-    root, count = _follow(base, size, footer), 0
+    root = _follow(base, size, footer)
+    count = 0
     for field in range(2, 4):  # Dictionaries, then record batches.
         blocks = _follow(base, size, _field(base, size, root, field))
         for block in range(min(_read(np.uint32, base, size, blocks), size // 24)):
@@ -122,7 +126,9 @@ def read_footer(memory: Array, starts: Array) -> int:
 
 @inline
 def _locate_columns(base: int, header: Array, shape: Array, pointers: Array) -> bool:
-    rows, nodes, buffers = header[ROWS], base + header[NODES_AT] + 4, base + header[BUFFERS_AT] + 4
+    rows = header[ROWS]
+    nodes = base + header[NODES_AT] + 4
+    buffers = base + header[BUFFERS_AT] + 4
     if header[UNUSUAL] or header[NODES_AT] == 0 or header[BUFFERS_AT] == 0 or rows >= 1 << 31:
         return False
     if peek(np.uint32, nodes - 4, 0) != len(shape) or peek(np.uint32, buffers - 4, 0) != 2 * len(shape):
@@ -142,7 +148,9 @@ def _locate_columns(base: int, header: Array, shape: Array, pointers: Array) -> 
             if rows - _count_bits(valid, rows) != nulls:
                 return False
         pointers[column, DATA] = body + peek(np.int64, buffers, 4 * column + 2)
-        pointers[column, VALID], pointers[column, OFFSET], pointers[column, CODE] = valid, 0, shape[column, 1]
+        pointers[column, VALID] = valid
+        pointers[column, OFFSET] = 0
+        pointers[column, CODE] = shape[column, 1]
     return True
 
 

@@ -1,6 +1,6 @@
 """Decoding Arrow IPC streams and files from memory.
 
-Plain batches of fixed-width columns are used where they lie, as soon as they are complete. Everything else goes to
+Plain batches of fixed-width columns are used in place, as soon as they are complete. Everything else goes to
 pyarrow's reader and its full validation, once the declared sizes have been checked.
 """
 
@@ -60,7 +60,8 @@ def _read_schema(message: bytes) -> tuple[Layout, bool]:
 
 def _charge(allowance: Allowance, kind: int, header: Array) -> None:
     # A column of nulls has a length but no bytes, and copying rows needs a position for each element.
-    decoded, longest = int(header[framing.DECODED]), int(header[framing.LONGEST])
+    decoded = int(header[framing.DECODED])
+    longest = int(header[framing.LONGEST])
     size = int(header[framing.BODY_AT]) + max(decoded, 8 * (longest - decoded))
     allowance.charge(int(header[framing.ROWS]) if kind == framing.RECORDS else 0, size)
 
@@ -104,7 +105,8 @@ class StreamDecoder:
 
     def _join(self, layout: Layout, memory: Array, end: int, size: int) -> Batch:
         most = (end - self.start) // size + 1
-        pointers, ends = np.empty((most, len(layout.names), 4), np.int64), np.empty(most, np.int64)
+        pointers = np.empty((most, len(layout.names), 4), np.int64)
+        ends = np.empty(most, np.int64)
         count, self.start = framing.locate(memory, self.start, end, layout.shape, self._header, pointers, ends)
         rows = int(ends[count - 1])
         self._allowance.charge(rows, rows * layout.row_bits >> 3)
@@ -119,7 +121,8 @@ class StreamDecoder:
             return None
         self._schema = memory[: max(size, 0)].tobytes()
         self.layout, native = _read_schema(self._schema)
-        self._in_place, self.start = native and self.layout.flat, size
+        self._in_place = native and self.layout.flat
+        self.start = size
         return self.layout
 
     def rest(self, memory: Array, end: int) -> Iterator[Batch]:
@@ -140,7 +143,8 @@ class StreamDecoder:
     def is_cheap(self, memory: Array, end: int) -> bool:
         """Whether what is left is one batch, or none, that decodes to no more than a few megabytes."""
         framing.read_header(memory, self.start, end, self._header)
-        size, decoded = self._header[framing.SIZE], max(self._header[framing.DECODED], self._header[framing.LONGEST])
+        size = self._header[framing.SIZE]
+        decoded = max(self._header[framing.DECODED], self._header[framing.LONGEST])
         return bool(end - self.start - size <= len(END_OF_STREAM) and decoded < 1 << 21 and len(self._schema) < 1 << 14)
 
     def done(self, memory: Array, end: int) -> bool:
@@ -152,7 +156,8 @@ class StreamDecoder:
         return end - self.start in (0, 8) and memory[self.start : end].tobytes() in (b"", END_OF_STREAM)
 
     def _check(self, memory: Array, end: int) -> None:
-        at, header = self.start, self._header
+        at = self.start
+        header = self._header
         while at < end:
             kind = framing.read_header(memory, at, end, header)
             if kind == framing.INCOMPLETE:

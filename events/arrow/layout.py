@@ -66,7 +66,8 @@ class Layout:
     def template(self) -> tuple[Array, Array]:
         """The header that pyarrow writes for a batch of this layout, and where its numbers are."""
         batch = pa.RecordBatch.from_arrays([pa.nulls(1, kind) for kind in self.types], self.names)
-        message, header = np.array(batch.serialize(), np.uint8), np.empty(framing.HEADER_WORDS, np.int64)
+        message = np.array(batch.serialize(), np.uint8)
+        header = np.empty(framing.HEADER_WORDS, np.int64)
         framing.read_header(message, 0, len(message), header)
         return message[: header[framing.BODY_AT]], header
 
@@ -75,7 +76,8 @@ def _check_shape(types: list[pa.DataType]) -> None:
     depth = count = 0
     while types:
         check_nesting(depth)
-        check_columns(count := count + len(types))
+        count += len(types)
+        check_columns(count)
         types = list(map(plain_type, types))
         fields = [kind.field(i) for kind in types for i in range(kind.num_fields)]
         # Reading them raises unless they are UTF-8, which pyarrow does not check.

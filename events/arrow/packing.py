@@ -49,7 +49,8 @@ def add_buffer(out: Array, header: Array, buffer: Integer, size: int, zeroed: bo
     base = address_of(out)
     buffers = base + header[BUFFERS_AT] + 4
     start = peek(np.int64, base + header[BODY_SIZE_AT], 0) if buffer else 0
-    words, address = (size + 7) >> 3, base + header[BODY_AT] + start
+    words = (size + 7) >> 3
+    address = base + header[BODY_AT] + start
     poke(np.int64, buffers, 2 * buffer, start)
     poke(np.int64, buffers, 2 * buffer + 1, size)
     poke(np.int64, base + header[BODY_SIZE_AT], 0, start + 8 * words)
@@ -86,7 +87,8 @@ def pack(
         while cuts[batch] < count and rows[cuts[batch]] < ends[batch]:
             cuts[batch] += 1
     for column in range(len(shape)):
-        bits, nullable = shape[column, 0], np.False_
+        bits = shape[column, 0]
+        nullable = np.False_
         for batch in range(len(ends)):
             nullable |= pointers[batch, column, VALID] != 0
         valid = add_buffer(out, header, 2 * column, (count + 7) >> 3 if nullable else 0, nullable)
@@ -95,7 +97,8 @@ def pack(
         nulls = 0
         for batch in range(len(ends)):
             stop = cuts[batch]
-            part, source = rows[done:stop], pointers[batch, column, DATA]
+            part = rows[done:stop]
+            source = pointers[batch, column, DATA]
             first = pointers[batch, column, OFFSET] - (ends[batch - 1] if batch else 0)
             if bits == 32:
                 _gather(np.int32, source, first, part, data + 4 * done)

@@ -30,7 +30,9 @@ def check_schema(flatbuffer: bytes | memoryview, in_footer: bool) -> None:
 
 class _Walk:
     def __init__(self, flatbuffer: bytes | memoryview) -> None:
-        self._data, self._fields, self._bytes = flatbuffer, 0, 0
+        self._data = flatbuffer
+        self._fields = 0
+        self._bytes = 0
 
     def number(self, code: str, at: int) -> int:
         return int(struct.unpack_from(code, self._data, at)[0])
@@ -38,14 +40,18 @@ class _Walk:
     def _place(self, table: int, field: int) -> int:
         """Where a table holds a field; 0 if either is absent."""
         vtable = table - self.number("<i", table)
-        there = table and 6 + 2 * field <= self.number("<H", vtable)
-        return table + offset if there and (offset := self.number("<H", vtable + 4 + 2 * field)) else 0
+        if not table or 6 + 2 * field > self.number("<H", vtable):
+            return 0
+        offset = self.number("<H", vtable + 4 + 2 * field)
+        return table + offset if offset else 0
 
     def child(self, table: int, field: int) -> int:
-        return at + self.number("<I", at) if (at := self._place(table, field)) else 0
+        at = self._place(table, field)
+        return at + self.number("<I", at) if at else 0
 
     def _items(self, table: int, field: int) -> range:
-        return range(at + 4, at + 4 + 4 * self.number("<I", at), 4) if (at := self.child(table, field)) else range(0)
+        at = self.child(table, field)
+        return range(at + 4, at + 4 + 4 * self.number("<I", at), 4) if at else range(0)
 
     def _text(self, table: int, field: int) -> None:
         self._bytes += 32 + len(self._items(table, field))
@@ -64,7 +70,8 @@ class _Walk:
             check_nesting(depth)
             column = at + self.number("<I", at)
             self._text(column, _NAME)
-            if (kind := self._place(column, _TYPE_KIND)) and self.number("<B", kind) == _TIMESTAMP:
+            kind = self._place(column, _TYPE_KIND)
+            if kind and self.number("<B", kind) == _TIMESTAMP:
                 self._text(self.child(column, _TYPE), _ZONE)
             self.metadata(column, _FIELD_METADATA)
             self.fields(column, _CHILDREN, depth + 1)

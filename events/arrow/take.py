@@ -80,13 +80,15 @@ def _list_elements(array: pa.Array, rows: Array, valid: Array) -> tuple[list[pa.
 
 
 def _take_union(array: pa.Array, rows: Array) -> pa.Array:
-    kind, buffers = array.type, array.buffers()
+    kind = array.type
+    buffers = array.buffers()
     codes = np.frombuffer(buffers[1] or b"", np.int8)[rows + array.offset]
     if kind.mode == "sparse":
         children = [take_rows(array.field(i), rows) for i in range(kind.num_fields)]
         return pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(codes)], children=children)
     sources = np.frombuffer(buffers[2] or b"", np.int32, array.offset + len(array))[rows + array.offset]
-    offsets, children = np.empty(len(rows), np.int32), []
+    offsets = np.empty(len(rows), np.int32)
+    children = []
     for i, code in enumerate(kind.type_codes):
         members = codes == code
         offsets[members] = np.arange(members.sum())

@@ -1,1 +1,1 @@
-"""The formats that tables travel in."""
+"""Reading and writing tables in each format."""

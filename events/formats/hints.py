@@ -57,7 +57,8 @@ class Hints:
     def bound(self, names: list[str]) -> list[str]:
         """Names without their padding, and spelt as they are asked for where only case differs."""
         names = [name if name in self.wanted else name.strip() for name in names]
-        if not (lacking := self.wanted.difference(names)):
+        lacking = self.wanted.difference(names)
+        if not lacking:
             return names
         spare: dict[str, list[int]] = {}
         for position, name in enumerate(names):
@@ -77,7 +78,8 @@ class Hints:
 
     @classmethod
     def for_numbers(cls, names: Iterable[str]) -> "Hints":
-        return cls(needed := frozenset(names), needed)
+        needed = frozenset(names)
+        return cls(needed, numbers=needed)
 
     def is_id(self, name: str) -> bool:
         return name in self.ids or named_like_an_id(name)

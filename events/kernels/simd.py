@@ -16,7 +16,8 @@ _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 class Vector(numba.types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.is_float = dtype, isinstance(dtype, numba.types.Float)
+        self.dtype = dtype
+        self.is_float = isinstance(dtype, numba.types.Float)
         super().__init__(f"{dtype}x{LANES}")
 
 

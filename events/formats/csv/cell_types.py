@@ -11,7 +11,7 @@ from ...arrow.arrays import wrap
 from ...errors import Invalid
 from ..hints import INEXACT, Hints, rounds
 from .cells import CODE, PADDING, Block, Cells
-from .numerals import EMPTY, mend, refuse_stray_text, without_absent, without_thousands
+from .numerals import EMPTY, advice, refuse_stray_text, without_absent, without_thousands
 
 _INTEGERS = [pa.int64(), pa.uint64()]
 _LIKE_A_NUMBER = re.compile(r"(?i)[-+]?([\s\d.,']*(e[-+]?\d+)?|(nan|inf|0x).*)")
@@ -146,4 +146,4 @@ class _Column:
             texts = half if self._as(wanted, Cells(half)) is None else texts[len(half) :]
         what = "a number that float64 holds" if pa.types.is_float64(wanted) else f"of type {wanted}"
         cell = texts[0].as_py()
-        return Invalid(f'column "{self.name}" holds {cell!r:.60}, which is not {what}; {mend(cell)}')
+        return Invalid(f'column "{self.name}" holds {cell!r:.60}, which is not {what}; {advice(cell)}')

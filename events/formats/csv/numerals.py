@@ -73,11 +73,11 @@ def refuse_stray_text(name: str, cells: pa.Array) -> None:
     odd = cells.filter(pc.invert(pc.match_substring_regex(cells, r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$")))
     if len(odd):  # Otherwise they are codes, such as 007, or were sent as text on purpose.
         raise Invalid(
-            f'column "{name}" looks numeric but holds text, such as {odd[0].as_py()!r:.40}; {mend(odd[0].as_py())}'
+            f'column "{name}" looks numeric but holds text, such as {odd[0].as_py()!r:.40}; {advice(odd[0].as_py())}'
         )
 
 
-def mend(cell: str) -> str:
+def advice(cell: str) -> str:
     """What to do about a cell that is no number."""
     marked = re.fullmatch(r"\s*[-+]?\d+([.,'\s]\d+)+\s*", cell)
     return "to read thousands or another decimal mark, give `decimal`" if marked else "mend it, or leave it empty"

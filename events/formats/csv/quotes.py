@@ -20,18 +20,21 @@ def check_quotes(texts: Iterable[bytes], heading: Heading) -> None:
     # All up to a quote that starts a cell and is still open at the end of its line.
     harmless = re.compile(rb'(?:[^"]++|(?<=[^\r\n%s])"|"(?:[^"\r\n]++|"")*+")*+' % mark)
     closing = re.compile(rb'"[ \t]*?(?:%s|[\r\n]|\Z)' % mark)
-    text, lines = b"", 1
+    text = b""
+    lines = 1  # The number of the line that `text` starts with.
 
     def refusal(at: int, fault: str) -> Unreadable:
         place = f"line {lines + _breaks(text[:at]):,}, before {text[at + 1 : at + 99].decode(errors='ignore')!r:.40}"
         return Unreadable(f"the quote on {place}, {fault}")
 
     for more in texts:
-        text, at, start = text + more, 0, 0
+        text += more
+        at = start = 0
         quoted = b'"' in text
         while quoted and (opening := _end(harmless, text, at)) < len(text):
             start = max(text.rfind(b"\n", at, opening), text.rfind(b"\r", at, opening), start - 1) + 1
-            if (close := _end(_INSIDE, text, opening + 1)) == len(text):
+            close = _end(_INSIDE, text, opening + 1)
+            if close == len(text):
                 break
             if not closing.match(text, close):
                 raise refusal(opening, "is closed only inside a cell of a later line; remove it, or close it")
@@ -45,7 +48,8 @@ def check_quotes(texts: Iterable[bytes], heading: Heading) -> None:
             start = at = close + 1
         else:
             start = len(text)
-        text, lines = text[start:], lines + _breaks(text[:start])
+        lines += _breaks(text[:start])
+        text = text[start:]
         if len(text) > _LONGEST_CELL:
             break
     if text:
@@ -53,7 +57,8 @@ def check_quotes(texts: Iterable[bytes], heading: Heading) -> None:
 
 
 def _end(pattern: re.Pattern[bytes], text: bytes, at: int) -> int:
-    return match.end() if (match := pattern.match(text, at)) else at
+    match = pattern.match(text, at)
+    return match.end() if match else at
 
 
 def _breaks(text: bytes) -> int:
@@ -63,11 +68,14 @@ def _breaks(text: bytes) -> int:
 def _are_rows(before: str, cell: str, after: str, heading: Heading) -> bool:
     """Whether a quoted cell, with the rest of its first and last lines, reads as whole rows without its quotes."""
     mark = heading.delimiter
-    before, after = _QUOTED.sub("x", before), _QUOTED.sub("x", after)
+    before = _QUOTED.sub("x", before)
+    after = _QUOTED.sub("x", after)
     lines = [line for line in re.split(r"[\r\n]+", before + cell + after) if line.strip(mark + " \t")]
     if len(lines) < 2 or any(line.count(mark) != len(heading.names) - 1 for line in lines):
         return False
-    first, last, column = lines[0].split(mark), lines[-1].split(mark), before.count(mark)
+    first = lines[0].split(mark)
+    last = lines[-1].split(mark)
+    column = before.count(mark)
     if len(first) == 1:
         return all(map(NUMBER.fullmatch, lines))
     # Where the cell's own row has a number, so would the row that it seems to hold.

@@ -18,7 +18,8 @@ _I8, _I64 = ir.IntType(8), ir.IntType(64)
 def padded(text: bytes | memoryview) -> Array:
     """A copy of a text, with zeros behind it."""
     memory = pooled(np.uint8, len(text) + PADDING)
-    memory.data[: len(text)], memory[len(text) :] = text, 0
+    memory.data[: len(text)] = text
+    memory[len(text) :] = 0
     return memory[: len(text)]
 
 

@@ -16,7 +16,8 @@ from . import literals
 from .bytewise import equal_bytes, padded
 from .literals import BOOLEAN, INTEGER, LARGE, LENGTH_BITS, NULL, STRING
 
-_LEAST_BYTES, _MOST_KEYS = 4096, 1024
+_LEAST_BYTES = 4096
+_MOST_KEYS = 1024
 _BLANKS = b" \t\r\n"
 _SPACE = b"[%s]*" % _BLANKS
 _MEMBER = re.compile(rb'(_[{,]_"([^"\\\0-\x1f]*)"_:_)(?:[-+.\w]+|"[^"\\]*")'.replace(b"_", _SPACE))
@@ -32,35 +33,43 @@ def flat_objects(text: bytes, hints: Hints) -> Columns | None:
     if not _LEAST_BYTES <= len(text) < 1 << LENGTH_BITS:
         return None
     start = at = text.find(b"{")
-    before, stop = text[:start].strip(_BLANKS), max(len(text) - 256, 0)
+    before = text[:start].strip(_BLANKS)
+    stop = max(len(text) - 256, 0)
     stop += len(text[stop:].rstrip(_BLANKS))
     is_array = before == b"[" and text[stop - 1] == ord("]")
-    between, names = list[bytes](), list[str]()
+    between: list[bytes] = []
+    names: list[str] = []
     while len(names) < _MOST_KEYS and (member := _MEMBER.match(text, at)):
         if member[1].lstrip().startswith(b"{") == bool(names):
             return None
         between.append(member[1])
         names.append(member[2].decode(errors="replace"))
         at = member.end()
-    if not (names and (end := _END.match(text, at))) or len(before) > is_array or len(set(names)) < len(names):
+    end = _END.match(text, at)
+    if not names or not end or (before and not is_array):
         return None
-    if any("\ufffd" in name for name in names):
+    if len(set(names)) < len(names) or any("\ufffd" in name for name in names):
         return None
     bounds = np.cumsum([0, *map(len, between), len(end[0])])
     most = len(text) // (int(bounds[-1]) + len(names)) + 1
-    words, kinds = pooled(np.int64, len(names), most), pooled(np.uint8, len(names), most)
-    source, present = padded(memoryview(text)[: stop - is_array]), np.zeros(len(names), np.int64)
-    if not (count := _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds, present)):
+    words = pooled(np.int64, len(names), most)
+    kinds = pooled(np.uint8, len(names), most)
+    source = padded(memoryview(text)[: stop - is_array])
+    present = np.zeros(len(names), np.int64)
+    count = _read(source, start, is_array, padded(b"".join(between) + end[0]), bounds, words, kinds, present)
+    if not count:
         return None
-    # A copy, out of the scratch space, which is far larger.
-    (values := pooled(np.int64, len(names), count))[:] = words[:, :count]
-    found = zip(values, kinds[:, :count], present.tolist(), names := hints.bound(names), strict=True)
+    values = pooled(np.int64, len(names), count)
+    values[:] = words[:, :count]  # A copy, since the scratch space is far larger.
+    names = hints.bound(names)
+    found = zip(values, kinds[:, :count], present.tolist(), names, strict=True)
     columns = [_column(source, own, kind, held, hints.is_id(name)) for own, kind, held, name in found]
     return None if any(column is None for column in columns) else (names, columns, count)
 
 
 def _column(text: Array, words: Array, kinds: Array, present: int, is_id: bool) -> pa.Array | None:
-    valid, present = kinds != NULL if present & NULL else None, present & ~NULL
+    valid = kinds != NULL if present & NULL else None
+    present = present & ~NULL
     if not present:
         return pa.nulls(len(words))
     if present == BOOLEAN:
@@ -75,12 +84,14 @@ def _column(text: Array, words: Array, kinds: Array, present: int, is_id: bool) 
 @spliced
 def _string(text: Array, start: int) -> tuple[int, int, int]:
     """Like `literals.number`, for a string without escapes."""
-    base, stop = address_of(text), start
+    base = address_of(text)
+    stop = start
     while stop < len(text) and not equal_bytes(base + stop, char('"')):
         stop += 64
     if stop >= min(len(text), start + _LONGEST_STRING):
         return -1, 0, 0
-    stop, odd = stop + lowest_bit(equal_bytes(base + stop, char('"'))), False
+    stop += lowest_bit(equal_bytes(base + stop, char('"')))
+    odd = False
     for at in range(start, stop):
         odd |= (peek(np.uint8, base, at) < char(" ")) | (peek(np.uint8, base, at) == char("\\"))
     return -1 if odd else stop + 1, STRING, start << LENGTH_BITS | (stop - start)
@@ -94,12 +105,15 @@ def _read(
     base = address_of(text)
     for row in range(words.shape[1]):
         for key in range(len(words) + 1):
-            expected, left = address_of(between) + bounds[key], bounds[key + 1] - bounds[key]
+            expected = address_of(between) + bounds[key]
+            left = bounds[key + 1] - bounds[key]
             while left > 0:  # No zero is expected, so this stops in the padding.
                 taken = min(left, 8)
                 if (peek(np.int64, base + at, 0) ^ peek(np.int64, expected, 0)) << (64 - 8 * taken):
                     return 0
-                at, expected, left = at + taken, expected + 8, left - 8
+                at += taken
+                expected += 8
+                left -= 8
             if key == len(words):
                 break
             if peek(np.uint8, base, at) == char('"'):
@@ -110,11 +124,13 @@ def _read(
                 at, kind, word = literals.number(base, at)
             if at < 0:
                 return 0
-            words[key, row], kinds[key, row] = word, kind
+            words[key, row] = word
+            kinds[key, row] = kind
             present[key] |= kind
         commas = 0
         while peek(np.uint8, base, at) in (32, 10, 13, 9, 44):
-            commas, at = commas + (peek(np.uint8, base, at) == char(",")), at + 1
+            commas += peek(np.uint8, base, at) == char(",")
+            at += 1
         if commas != (is_array and at < len(text)):
             return 0
         if at == len(text):

@@ -36,7 +36,8 @@ def _appended(number: Integer, address: int, count: int) -> Integer:
         word = wrapping(word, 10 << 8 | 1, 0) >> 8 & 0x00FF00FF00FF00FF
         word = wrapping(word, 100 << 16 | 1, 0) >> 16 & 0x0000FFFF0000FFFF
         number = number * _TENS[np.uint64(taken)] + np.uint64(wrapping(word, 10000 << 32 | 1, 0) >> 32)
-        address, count = address + 8, count - 8
+        address += 8
+        count -= 8
         if count <= 0:
             return number
 
@@ -47,7 +48,8 @@ def _nearest(whole: Integer, power: int) -> int:
 
     Both the power and the product are cut off, so the true product lies less than 2 above `high`.
     """
-    zeros, place = leading_zeros(whole), np.uint64(power + _REACH)
+    zeros = leading_zeros(whole)
+    place = np.uint64(power + _REACH)
     high = high_product(whole << np.uint64(zeros & 63), _SIGNIFICANDS[place])
     shift = 10 + np.int64(high >> np.uint64(63))
     beyond_half = (np.int64(high) & ((1 << shift) - 1)) - (1 << (shift - 1))
@@ -65,13 +67,16 @@ def number(base: int, start: int) -> tuple[int, int, int]:
     if size == 0 or (size > 1 and peek(np.uint8, first, 0) == char("0")):
         return -1, 0, 0
     whole = _appended(np.uint64(0), first, size)
-    digits, power = size - (peek(np.uint8, first, 0) == char("0")), 0
+    digits = size - (peek(np.uint8, first, 0) == char("0"))
+    power = 0
     if peek(np.uint8, first, size) == char("."):
         count = lowest_bit(others >> (size + 1))
         if count == 0:
             return -1, 0, 0
         whole = _appended(whole, first + size + 1, count)
-        size, digits, power = size + 1 + count, digits + count, -count
+        size = size + 1 + count
+        digits += count
+        power = -count
     if peek(np.uint8, first, size) | 32 == char("e"):
         sign = peek(np.uint8, first, size + 1)
         size += 1 + ((sign == char("+")) | (sign == char("-")))
@@ -79,7 +84,8 @@ def number(base: int, start: int) -> tuple[int, int, int]:
         if not 0 < count <= 3:
             return -1, 0, 0
         stated: Integer = np.int64(_appended(np.uint64(0), first + size, count))
-        size, power = size + count, power - stated if sign == char("-") else power + stated
+        size += count
+        power = power - stated if sign == char("-") else power + stated
     end = start + negative + size if size < 32 and power < 270 else -1
     if size == point:
         value = np.int64(whole)
@@ -115,7 +121,8 @@ def floats(text: Array, words: Array, kinds: Array, present: int) -> Array:
         values[whole] = words[whole]
     if present & HARD_FLOAT:
         (hard,) = (kinds == HARD_FLOAT).nonzero()
-        spans, view = (divmod(word, 1 << LENGTH_BITS) for word in words[hard].tolist()), text.data
+        spans = (divmod(word, 1 << LENGTH_BITS) for word in words[hard].tolist())
+        view = text.data
         values[hard] = [float(bytes(view[start : start + size])) for start, size in spans]
     return values
 
@@ -134,12 +141,14 @@ def _copy(text: Array, words: Array, offsets: Array, data: Array) -> None:
     """It copies 16 bytes at a time, and so beyond the end of each string."""
     total = offsets[0] = 0
     for i in range(len(words)):
-        source, length = address_of(text) + (words[i] >> LENGTH_BITS), words[i] & ((1 << LENGTH_BITS) - 1)
+        source = address_of(text) + (words[i] >> LENGTH_BITS)
+        length = words[i] & ((1 << LENGTH_BITS) - 1)
         at = 0
         while True:
             poke(np.int64, address_of(data) + total + at, 0, peek(np.int64, source + at, 0))
             poke(np.int64, address_of(data) + total + at, 1, peek(np.int64, source + at, 1))
-            if (at := at + 16) >= length:
+            at += 16
+            if at >= length:
                 break
         total += length
         offsets[i + 1] = total

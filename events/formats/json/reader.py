@@ -40,7 +40,9 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
 
 class _Reader:
     def __init__(self, text: bytes, hints: Hints, allowance: Allowance | None) -> None:
-        self._given, self._hints, self._allowance = text, hints, allowance
+        self._given = text
+        self._hints = hints
+        self._allowance = allowance
         self._must_reread = False
 
     @cached_property

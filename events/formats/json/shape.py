@@ -17,7 +17,8 @@ _LIST, _IS_LIST = 1, 2
 def as_objects(text: bytes, allowance: Allowance | None) -> Array:
     """Events as objects one after another. pyarrow reads no array, nor any document of over a megabyte."""
     objects = np.frombuffer(text.strip(), np.uint8)
-    if is_array := objects[:1].tobytes() == b"[":
+    is_array = objects[:1].tobytes() == b"["
+    if is_array:
         if objects[-1] != ord("]"):
             raise Unreadable("cannot read the JSON: the array is cut off, or data follows the array")
         objects = objects[1:-1]
@@ -47,11 +48,14 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
     depth = deepest = count = cells = 0
     quoted = escaped = False
     word = path = seed
-    paths[0, _PATH], stack[0, _PATH], stack[0, _IS_LIST] = 1, seed, True  # Objects at the top are elements of entry 0.
+    paths[0, _PATH] = 1  # Objects at the top are elements of entry 0.
+    stack[0, _PATH] = seed
+    stack[0, _IS_LIST] = True
     for at in range(len(text)):
         byte = text[at]
         if quoted:
-            quoted, escaped = escaped or byte != char('"'), not escaped and byte == char("\\")
+            quoted = escaped or byte != char('"')
+            escaped = not escaped and byte == char("\\")
             word = wrapping(word ^ byte, 0x100000001B3, 0)
             continue
         if depth == 0 and byte != char("{"):
@@ -60,9 +64,11 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
             elif byte > char(" "):
                 return deepest, count, cells, np.int64(byte)  # type: ignore[return-value]
             continue
-        opens, in_list = byte == char("[") or byte == char("{"), stack[depth, _LIST]
+        opens = byte == char("[") or byte == char("{")
+        in_list = stack[depth, _LIST]
         if byte == char('"'):
-            quoted, word = True, wrapping(stack[depth, _PATH], _MIX, 0)
+            quoted = True
+            word = wrapping(stack[depth, _PATH], _MIX, 0)
         elif byte == char("]") or byte == char("}"):
             depth -= 1
         elif (byte == char(",") and stack[depth, _IS_LIST]) or (opens and depth == 0):
@@ -76,7 +82,8 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
             while paths[entry, _PATH] != path and paths[entry, _PATH] != 0:
                 entry = (entry + 1) & (len(paths) - 1)
             if paths[entry, _PATH] == 0:
-                paths[entry, _PATH], count = path, count + 1
+                paths[entry, _PATH] = path
+                count += 1
                 paths[in_list, _WIDTH] += 1
                 cells += paths[in_list, _ELEMENTS]
             if byte == char("["):
@@ -85,8 +92,11 @@ def _walk(text: Array, is_array: bool, seed: int, paths: Array, stack: Array) ->
                 paths[in_list, _WIDTH] = max(paths[in_list, _WIDTH], 1)
                 cells += paths[in_list, _WIDTH]
         if opens:
-            depth, deepest = depth + 1, max(deepest, depth + 1)
-            stack[depth, _PATH], stack[depth, _LIST], stack[depth, _IS_LIST] = path, in_list, byte == char("[")
+            depth += 1
+            deepest = max(deepest, depth)
+            stack[depth, _PATH] = path
+            stack[depth, _LIST] = in_list
+            stack[depth, _IS_LIST] = byte == char("[")
         if depth == len(stack) - 1 or 2 * count >= len(paths) - 1:
             break
     return deepest, count, cells, 0

@@ -1,4 +1,4 @@
-"""Values as JSON. Many are written a column at a time, to the same text."""
+"""Values as JSON. Many rows are written a column at a time, which is quicker and gives the same text."""
 
 import base64
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,6 @@ from ...arrow.arrays import flags, is_text, plain, strings, unwrap
 from ...errors import Invalid
 from ..hints import FROM_TEXT, INEXACT
 
-_t = pa.types
 _TEXT = pa.large_string()
 #: Fewer rows are quicker to write one by one.
 _MANY = 64
@@ -49,23 +48,24 @@ def dump_json(value: Any) -> bytes:
 def json_values(column: pa.Array, field: pa.Field | None = None) -> list[Any]:
     column = _times_as_text(plain(column))
     kind = column.type
-    from_text = field is not None and _t.is_float64(kind) and field.metadata == FROM_TEXT
+    from_text = field is not None and pa.types.is_float64(kind) and field.metadata == FROM_TEXT
     if len(column) and (from_text or (len(column) >= _MANY and kind.id in _NUMBERS)):
         return _numbers(column, from_text)
     try:
-        values: list[Any] = (column.cast(pa.int64()) if _t.is_duration(kind) else column).to_pylist()
+        values: list[Any] = (column.cast(pa.int64()) if pa.types.is_duration(kind) else column).to_pylist()
     except ValueError as error:  # A struct names a field twice, say.
         raise Invalid(f"JSON cannot hold these events ({error}); use an Arrow stream") from None
-    return values if _t.is_primitive(kind) or is_text(kind) else list(map(_json_value, values))
+    return values if pa.types.is_primitive(kind) or is_text(kind) else list(map(_json_value, values))
 
 
 def _times_as_text(column: pa.Array) -> pa.Array:
     """Python's own times stop at microseconds."""
-    if _t.is_timestamp(kind := column.type):
+    kind = column.type
+    if pa.types.is_timestamp(kind):
         if kind.tz == "UTC":  # pyarrow would look the zone up for each.
             return _joined(_times_as_text(column.cast(pa.timestamp(kind.unit))).cast(_TEXT), "Z")
         return pc.replace_substring(column.cast(pa.string()), " ", "T")
-    return column.cast(pa.string()) if _t.is_time(kind) or _t.is_date(kind) else column
+    return column.cast(pa.string()) if pa.types.is_time(kind) or pa.types.is_date(kind) else column
 
 
 @np.errstate(invalid="ignore")
@@ -113,14 +113,15 @@ def json_cells(column: pa.Array) -> pa.Array:
 
 def _texts(column: pa.Array, field: pa.Field | None = None) -> pa.Array:
     column = _times_as_text(plain(column))
-    if _is_number(kind := column.type):
+    kind = column.type
+    if _is_number(kind):
         return _split(dump_json(json_values(column, field)), len(column))
     if is_text(kind) and not pc.match_substring_regex(column, _ESCAPED).true_count:
         texts = _joined('"', column.cast(_TEXT), '"')
-    elif _t.is_struct(kind) and _is_simple(kind):
+    elif pa.types.is_struct(kind) and _is_simple(kind):
         texts = _objects([each.name for each in kind], list(map(_texts, column.flatten())), "")
     elif kind.num_fields and _is_simple(kind):
-        bounds = np.frombuffer(column.buffers()[1], np.int32 if _t.is_list(kind) else np.int64)
+        bounds = np.frombuffer(column.buffers()[1], np.int32 if pa.types.is_list(kind) else np.int64)
         bounds = bounds[column.offset :][: len(column) + 1].astype(np.int64)
         items = _texts(column.values[bounds[0] : bounds[-1]])
         buffers = [None, pa.py_buffer(bounds - bounds[0])]
@@ -132,12 +133,14 @@ def _texts(column: pa.Array, field: pa.Field | None = None) -> pa.Array:
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    return bool(_t.is_integer(kind) or _t.is_floating(kind) or _t.is_boolean(kind) or _t.is_null(kind))
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)
+    )
 
 
 def _is_simple(kind: pa.DataType) -> bool:
     """Whether it has only numbers and text, in any lists and structs."""
-    if _t.is_list(kind) or _t.is_large_list(kind) or _t.is_struct(kind):
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_struct(kind):
         parts = {kind.field(i).name: kind.field(i).type for i in range(kind.num_fields)}
         return 0 < len(parts) == kind.num_fields and all(map(_is_simple, parts.values()))
     return _is_number(kind) or is_text(kind)

@@ -19,7 +19,9 @@ _PLAIN, _RLE, _LENGTHS, _PREFIXES = 0, 3, 6, 7
 class _Page:
     def __init__(self, pages: Cursor, codec: str) -> None:
         header = pages.struct()
-        self.kind, self._codec, self._stored = header[_TYPE], codec, pages.take(header[_STORED_SIZE])
+        self.kind = header[_TYPE]
+        self._codec = codec
+        self._stored = pages.take(header[_STORED_SIZE])
         self._details = header[_DETAILS[self.kind]]
         self.count: int = self._details[_COUNT]
         self.size: int = header[_SIZE] if codec != "UNCOMPRESSED" else len(self._stored)
@@ -32,7 +34,8 @@ class _Page:
         details = self._details
         # The second version states the sizes of its levels, which it never compresses, and whether the rest is.
         levels, packed = (details[5] + details[6], details.get(7, True)) if self.kind == _DATA_V2 else (0, True)
-        page, codec = self._stored[levels:], self._codec.replace("LZ4", "LZ4_RAW")
+        page = self._stored[levels:]
+        codec = self._codec.replace("LZ4", "LZ4_RAW")
         if packed and page and codec != "UNCOMPRESSED":
             page = memoryview(pa.decompress(page, self.size - levels, codec, asbytes=True))
         for most, field in ((leaf.max_repetition_level, 4), (leaf.max_definition_level, 3)):
@@ -48,8 +51,11 @@ def charge_pages(file: memoryview, chunk: Any, leaf: Any, allowance: Allowance) 
     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
         start = chunk.dictionary_page_offset
     width = leaf.length if leaf.physical_type == "FIXED_LEN_BYTE_ARRAY" else _WIDTHS.get(leaf.physical_type, 8)
-    width += 4 * bool(leaf.max_repetition_level)  # An element of a list also has two levels, of two bytes each.
-    pages, left, dictionary = Cursor(file, start, allowance), chunk.num_values, None
+    if leaf.max_repetition_level:
+        width += 4  # An element of a list also has two levels, of two bytes each.
+    pages = Cursor(file, start, allowance)
+    left = chunk.num_values
+    dictionary = None
     indices = deltas = 0
     while left > 0:
         page = _Page(pages, chunk.compression)
@@ -60,7 +66,8 @@ def charge_pages(file: memoryview, chunk: Any, leaf: Any, allowance: Allowance) 
         left -= page.count
         if page.encoding in (_LENGTHS, _PREFIXES):
             allowance.check(0, 96 * page.count)  # What `_total` takes for a moment.
-            texts, deltas = Cursor(page.values(leaf), 0, allowance), deltas + 1
+            texts = Cursor(page.values(leaf), 0, allowance)
+            deltas += 1
             if page.encoding == _PREFIXES:  # Each value may repeat all of the one before.
                 allowance.charge(0, _total(texts, page.count))
             _total(texts, page.count)
@@ -83,10 +90,12 @@ def _total(cursor: Cursor, most: int) -> int:
     block, parts, count, first = cursor.unsigned(), cursor.unsigned(), cursor.unsigned(), cursor.signed()
     if count > most or not 0 < 32 * parts <= block < 1 << 32:
         raise ValueError(count)
-    each, runs = block // parts, list[tuple[int, int, int]]()
-    while (left := -(-(count - 1) // each) - len(runs)) > 0:
+    each = block // parts
+    runs: list[tuple[int, int, int]] = []
+    run_count = -(-(count - 1) // each)
+    while len(runs) < run_count:
         least = cursor.signed()
-        for bits in cursor.take(parts)[:left]:
+        for bits in cursor.take(parts)[: run_count - len(runs)]:
             runs.append((8 * cursor.at, bits, least))
             cursor.at += bits * each // 8
     run, place = np.divmod(np.arange(count - 1), each)

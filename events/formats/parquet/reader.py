@@ -21,9 +21,10 @@ def read_parquet(source: pa.NativeFile, allowance: Allowance | None = None) -> I
         file = _measured(source, replace(allowance)) if allowance else _open(source)
         layout = layout_of(file.schema_arrow)
         groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        rows, size = sum(abs(group.num_rows) for group in groups), sum(group.total_byte_size for group in groups)
-        # Batches of about 16 MB.
-        step = min(max((1 << 24) // max(size // max(rows, 1), 4 * file.metadata.num_columns, 1), 1), 65536)
+        rows = sum(abs(group.num_rows) for group in groups)
+        size = sum(group.total_byte_size for group in groups)
+        row_bytes = max(size // max(rows, 1), 4 * file.metadata.num_columns, 1)
+        step = min(max((1 << 24) // row_bytes, 1), 65536)  # Batches of about 16 MB.
         empty = True
         for batch in file.iter_batches(step, use_threads=False):
             if allowance:
@@ -53,7 +54,8 @@ def _measured(source: pa.NativeFile, allowance: Allowance) -> Any:
     groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
     allowance.check(sum(abs(group.num_rows) for group in groups), 0)
     leaves = [file.schema.column(i) for i in range(file.metadata.num_columns)]
-    if chunks := len(leaves) * len(groups):
+    chunks = len(leaves) * len(groups)
+    if chunks:
         # Asking pyarrow for a damaged chunk's metadata aborts the process. Planning to read no rows raises instead.
         planner = _open(source, pre_buffer=True, metadata=file.metadata).reader
         next(planner.iter_batches(0, range(file.num_row_groups), use_threads=False), None)

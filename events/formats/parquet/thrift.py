@@ -4,19 +4,24 @@ from typing import Any
 
 from ...limits import Allowance, check_nesting
 
-_TRUE, _FALSE, _BYTE, _INT16, _INT32, _INT64, _DOUBLE, _BINARY, _LIST, _STRUCT = *range(1, 10), 12
+_TRUE, _FALSE, _BYTE, _INT16, _INT32, _INT64, _DOUBLE, _BINARY, _LIST = range(1, 10)
+_STRUCT = 12
 #: About what pyarrow allocates for a field, and for the largest struct that stands in a list.
-_FIELD_BYTES, STRUCT_BYTES = 32, 700
+_FIELD_BYTES = 32
+STRUCT_BYTES = 700
 
 
 class Cursor:
     """A place in some bytes. Malformed ones raise a LookupError or a ValueError."""
 
     def __init__(self, data: memoryview, at: int, allowance: Allowance) -> None:
-        self.data, self.at, self._allowance = data, at, allowance
+        self.data = data
+        self.at = at
+        self._allowance = allowance
 
     def take(self, size: int) -> memoryview:
-        start, self.at = self.at, self.at + size
+        start = self.at
+        self.at += size
         if not 0 <= start <= self.at <= len(self.data):
             raise IndexError(start)
         return self.data[start : self.at]
@@ -24,7 +29,8 @@ class Cursor:
     def unsigned(self) -> int:
         number = 0
         for shift in range(0, 70, 7):
-            byte, self.at = self.data[self.at], self.at + 1
+            byte = self.data[self.at]
+            self.at += 1
             number |= (byte & 127) << shift
             if byte < 128:
                 return number

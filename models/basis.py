@@ -176,7 +176,8 @@ def completed(values: Array, loadings: Array) -> Array:
     Events are taken to be `loadings @ z` plus noise, with z and the noise standard normal up to one common factor.
     """
     absent = np.isnan(values)
-    filled, holed = np.where(absent, 0, values), np.flatnonzero(absent.any(0))
+    filled = np.where(absent, 0, values)
+    holed = np.flatnonzero(absent.any(0))
     # The products of stacked matrices are made one by one, so an event's result does not depend on the others.
     step = 1 + (1 << 18) // loadings.size
     for start in range(0, len(holed), step):

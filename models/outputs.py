@@ -25,9 +25,8 @@ class NumberOutputs:
     def __init__(self, fields: Sequence[str]) -> None:
         self.names = list(fields)
         self._cluster = self.names.index("cluster") if "cluster" in fields else None
-        self.layout = layout_of(
-            pa.schema([(name, pa.int64() if name == "cluster" else pa.float64()) for name in fields])
-        )
+        types = [(name, pa.int64() if name == "cluster" else pa.float64()) for name in fields]
+        self.layout = layout_of(pa.schema(types))
 
     def empty(self, count: int) -> Array:
         return pooled(np.float64, len(self.names), count).T
@@ -36,24 +35,20 @@ class NumberOutputs:
         return np.ascontiguousarray(raw[:, self.names.index(name)])
 
     def batch(self, raw: Array) -> Batch:
-        """It takes over the memory of `raw`. Where any output is null, the score is."""
+        """It takes over the memory of `raw`. The score must be NaN wherever another output is."""
         rows = np.ascontiguousarray(raw.T)
         count = len(raw)
-        bitmaps = None
-        if np.isnan(rows[0].min(initial=0)):
-            bitmaps = np.packbits(rows == rows, 1, "little")
+        bitmaps = np.packbits(~np.isnan(rows), 1, "little") if np.isnan(rows[0].min(initial=0)) else None
         if self._cluster:
             rows[self._cluster].view(np.int64)[:] = np.fmax(rows[self._cluster], 0)
         if 0 < count <= _FEW:
             pointers = pointers_over(rows)
             pointers[:, VALID] = 0 if bitmaps is None else pointers_over(bitmaps)[:, DATA]
             return packed(self.layout, pointers[None], np.array([count]), np.arange(count))
-        columns = [
-            pa.Array.from_buffers(
-                kind, count, [None if bitmaps is None else pa.py_buffer(bitmaps[n]), pa.py_buffer(rows[n])]
-            )
-            for n, kind in enumerate(self.layout.types)
-        ]
+        columns = []
+        for n, kind in enumerate(self.layout.types):
+            valid = None if bitmaps is None else pa.py_buffer(bitmaps[n])
+            columns.append(pa.Array.from_buffers(kind, count, [valid, pa.py_buffer(rows[n])]))
         return Batch.of(pa.RecordBatch.from_arrays(columns, schema=self.layout.schema), self.layout)
 
 
@@ -68,7 +63,8 @@ class ClassOutputs:
             self._label_type = _TEXT
             kind = pa.string()
             self._widest = 4 + max(map(len, texts))
-            self._values, self._text = np.cumsum([0, *map(len, texts)]), np.array(bytearray(b"".join(texts)))
+            self._values = np.cumsum([0, *map(len, texts)])
+            self._text = np.array(bytearray(b"".join(texts)))
         else:
             self._label_type, kind = (_BOOLEAN, pa.bool_()) if isinstance(classes[0], bool) else (_INTEGER, pa.int64())
             self._values = np.array(classes, np.int64)
@@ -111,8 +107,7 @@ def _write(
 ) -> int:
     """`values` holds each class's label, or where it starts in `text`."""
     count, width = raw.shape
-    nulls = np.int64(0)
-    buffer = np.int64(0)
+    nulls = buffer = np.int64(0)
     for i in range(count):
         nulls += np.isnan(raw[i, 0])
     begin_message(template, out)
@@ -122,15 +117,11 @@ def _write(
         for i in range(count if nulls else 0):
             set_bit(valid, i, int(not np.isnan(raw[i, 0])))
         is_label = column == 1
-        size = (
-            8 * count
-            if not is_label or label_type == _INTEGER
-            else 4 * count + 4
-            if label_type == _TEXT
-            else (count + 7) >> 3
-        )
+        size = 8 * count
+        if is_label and label_type != _INTEGER:
+            size = 4 * count + 4 if label_type == _TEXT else (count + 7) >> 3
         data = add_buffer(out, header, buffer + 1, size, is_label)
-        buffer = buffer + 2
+        buffer += 2
         if not is_label:
             source = column - 2 if column else scored_by
             for i in range(count):
@@ -148,7 +139,7 @@ def _write(
                 poke(np.int32, data, i + 1, length)
         if label_type == _TEXT:
             data = add_buffer(out, header, buffer, length, not is_label)
-            buffer = buffer + 1
+            buffer += 1
             for i in range(count):
                 label = _likeliest(raw, i)
                 for at in range(values[label], values[label + 1]):

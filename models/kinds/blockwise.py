@@ -1,6 +1,6 @@
 """The base of the unsupervised kinds that work on a whole block of scaled events at a time."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -8,20 +8,41 @@ from ...events.kernels.jit import Array
 from ..algebra import ABSURD, block_size
 from ..features import Features
 from ..scorer import Band
-from .kind import Kind
+from .kind import Kind, floats
 
 
 class Blockwise(Kind):
     task = "unsupervised"
+    #: The arrays that `__init__` takes, with a letter for each axis: d for the features, k for any other count.
+    #: The first is "mean", that of the centred training events.
+    shapes: ClassVar[dict[str, str]]
+    #: Those that scoring one event takes.
+    _multiplications: int
 
-    def __init__(self, features: Features, mean: Array, multiplications: int) -> None:
-        """`mean` is that of the centred training events. `multiplications` are those of one event."""
-        self._features, self.mean = features, mean
-        self._cost = 10 + len(mean) + 0.05 * multiplications
-        self._block = block_size(2 * len(mean))
+    def __init__(self, features: Features, *arrays: Array) -> None:
+        self._features = features
+        self._arrays = dict(zip(self.shapes, arrays, strict=True))
+        self.mean = arrays[0]
+        self._block = block_size(2 * len(self.mean))
+
+    @classmethod
+    def example(cls, features: Features) -> Self:
+        return cls(features, *(np.ones([1] * len(shape)) for shape in cls.shapes.values()))
+
+    @classmethod
+    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
+        sizes = {"d": len(features.names)}
+        found = []
+        for name, shape in cls.shapes.items():
+            found.append(floats(arrays, name, *map(sizes.get, shape)))
+            sizes |= dict(zip(shape, found[-1].shape, strict=True))
+        return cls(features, *found)
+
+    def arrays(self) -> dict[str, Array]:
+        return self._arrays
 
     def prepare(self, band: Band) -> float:
-        return self._cost
+        return 10 + len(self.mean) + 0.05 * self._multiplications
 
     @np.errstate(all="ignore")
     def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:

@@ -1,7 +1,7 @@
 """k-means and Gaussian mixtures."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ...events.kernels.jit import Array, kernel
 from ..algebra import ABSURD, Matrix, decay
 from ..features import Features
 from .blockwise import Blockwise
-from .kind import FIXED_SCALE, K, Option, TrainingSet, floats
+from .kind import FIXED_SCALE, K, Option, TrainingSet
 
 #: A mixture is fitted to at least so many events, and then in a few more steps to up to ten times as many.
 _MIXTURE_SAMPLE = 10_000
@@ -22,9 +22,11 @@ class KMeans(Blockwise):
     kind = "kmeans"
     fields = ("score", "cluster")
     options = (FIXED_SCALE, K._replace(default=8))
+    shapes: ClassVar = {"mean": "d", "centres": "kd"}
 
     def __init__(self, features: Features, mean: Array, centres: Array) -> None:
-        super().__init__(features, mean, 2 * centres.size)
+        super().__init__(features, mean, centres)
+        self._multiplications = 2 * centres.size
         self._centres = Matrix(centres)
 
     @classmethod
@@ -34,18 +36,6 @@ class KMeans(Blockwise):
         points, mean = events.resampled()
         found = cluster.KMeans(options["k"], random_state=events.seed).fit(points)
         return cls(events.features, mean, found.cluster_centers_), found.n_iter_ < found.max_iter
-
-    @classmethod
-    def example(cls, features: Features) -> Self:
-        return cls(features, np.zeros(1), np.ones((1, 1)))
-
-    @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
-        dims = len(features.names)
-        return cls(features, floats(arrays, "mean", dims), floats(arrays, "centres", None, dims))
-
-    def arrays(self) -> dict[str, Array]:
-        return {"mean": self.mean, "centres": self._centres.rows}
 
     def _score_block(self, events: Array, out: Array) -> None:
         out[:] = _best_cluster(self._centres.distances(events), soft=False)
@@ -62,10 +52,14 @@ class Mixture(Blockwise):
     fields = ("score", "cluster")
     options = (FIXED_SCALE, K._replace(default=4, grid=(1, 2, 4, 8, 16)))
     measure = "-log density"
+    shapes: ClassVar = {"mean": "d", "weights": "k", "centres": "kd", "whiteners": "kdd"}
 
     def __init__(self, features: Features, mean: Array, weights: Array, centres: Array, whiteners: Array) -> None:
         """A cluster's whitener is a triangular matrix that gives its events the identity as their covariance."""
-        super().__init__(features, mean, whiteners.size)
+        if weights.min() <= 0:
+            raise ValueError("a cluster has no weight")
+        super().__init__(features, mean, weights, centres, whiteners)
+        self._multiplications = whiteners.size
         self.weights, self.centres, self.whiteners = weights, centres, whiteners
         halved = whiteners * math.sqrt(0.5)
         self._clusters = [(Matrix(each), Matrix((each @ at)[None])) for each, at in zip(halved, centres, strict=True)]
@@ -92,23 +86,6 @@ class Mixture(Blockwise):
     @classmethod
     def grid(cls, option: Option, events: int) -> tuple[Any, ...]:
         return tuple(k for k in option.grid if k <= max(events // 10, 1))
-
-    @classmethod
-    def example(cls, features: Features) -> Self:
-        return cls(features, np.zeros(1), np.ones(1), np.ones((1, 1)), np.ones((1, 1, 1)))
-
-    @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
-        dims = len(features.names)
-        weights = floats(arrays, "weights", None)
-        if weights.min() <= 0:
-            raise ValueError("a cluster has no weight")
-        centres = floats(arrays, "centres", len(weights), dims)
-        whiteners = floats(arrays, "whiteners", len(weights), dims, dims)
-        return cls(features, floats(arrays, "mean", dims), weights, centres, whiteners)
-
-    def arrays(self) -> dict[str, Array]:
-        return {"mean": self.mean, "weights": self.weights, "centres": self.centres, "whiteners": self.whiteners}
 
     def _losses(self, events: Array) -> Array:
         """Minus the log of each cluster's weighted density."""

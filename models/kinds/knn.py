@@ -11,7 +11,7 @@ from ..features import Features
 from ..neighbours.index import VoteBound
 from ..scorer import EXACT, Band
 from .kind import COMPONENTS, SCALE, K, Option, TrainingSet
-from .neighbour_model import BLOCK, WORTHWHILE, NeighbourModel, restored_points
+from .neighbour_model import NeighbourModel, restored_points
 
 NEIGHBOURS = (1, 3, 7, 15, 25, 41, 65, 101)
 _VOTE = Option(
@@ -40,7 +40,7 @@ class Knn(NeighbourModel):
         self._classes, self.labels, self.by_distance = classes, labels, by_distance
         self.weights = np.empty(0) if weights is None or not np.ptp(weights) else weights
         #: Unequal votes are added nearest first, so that their rounding does not depend on how they were found.
-        self._unequal = by_distance or len(self.weights) > 0
+        self._ranked = by_distance or len(self.weights) > 0
         self._bounds: dict[int, VoteBound] = {}
 
     @classmethod
@@ -84,24 +84,16 @@ class Knn(NeighbourModel):
         return index.cost
 
     def _shortcut(self, band: Band) -> tuple[int, int] | None:
-        return None if band is EXACT or self._unequal or self._classes > 2 else _votes_needed(band, self.k)
+        return None if band is EXACT or self._ranked or self._classes > 2 else _votes_needed(band, self.k)
 
     def _describe(self, point: int, centred: Array) -> dict[str, Any]:
         return {"label": int(self.labels[point])} | super()._describe(point, centred)
 
-    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
-        shortcut = self._shortcut(band)
-        for events, part in self.features.blocks(pointers, rows, start, out, BLOCK):
-            undecided = np.arange(len(part))
-            if shortcut:
-                label, votes = shortcut
-                undecided = (~self._bounds[label].fewer_than(votes, events)).nonzero()[0]
-                part[:] = -math.inf if label else math.inf
-                events = events.take(undecided, 1)
-                if len(undecided) > WORTHWHILE * len(part):
-                    shortcut = None
-            if len(undecided):
-                self.score_neighbours(*self.index.nearest(events, self._unequal), undecided, part)
+    def _outside(self, band: Band, events: Array) -> tuple[Array, float] | None:
+        if shortcut := self._shortcut(band):
+            label, votes = shortcut
+            return self._bounds[label].fewer_than(votes, events), -math.inf if label else math.inf
+        return None
 
     def score_neighbours(self, nearest: Array, squared: Array, rows: Array, out: Array) -> None:
         _vote(nearest, squared, self.by_distance, self.labels, self.weights, rows, out)

@@ -10,12 +10,13 @@ from ...events.kernels.jit import Array
 from ..features import Features
 from ..neighbours.index import NeighbourIndex
 from ..neighbours.space import Space
+from ..scorer import Band
 from .kind import Kind, floats
 
 #: The events searched together. It is no power of two, whose rows would share cache sets.
-BLOCK = 4000
+_BLOCK = 4000
 #: A shortcut that leaves more than this share of a block to be searched costs more than it saves.
-WORTHWHILE = 0.6
+_WORTHWHILE = 0.6
 #: The k-th neighbour is no longer near once it is this share of the way to a typical event.
 _WIDE = 0.55
 _PROBES = 16
@@ -32,6 +33,8 @@ def restored_points(features: Features, arrays: dict[str, Array]) -> tuple[Array
 
 class NeighbourModel(Kind):
     uses_neighbours = True
+    #: Whether `score_neighbours` needs the neighbours nearest first, with their distances.
+    _ranked = True
 
     def __init__(self, features: Features, points: Array, k: int) -> None:
         """`points` are centred but not scaled. Of two that are equally far, the earlier is nearer."""
@@ -48,6 +51,27 @@ class NeighbourModel(Kind):
             if self._index is None:
                 self._index = NeighbourIndex(self.points, self.features.scale, self.k)
             return self._index
+
+    def prepare(self, band: Band) -> float:
+        return self.index.cost
+
+    def score_into(self, pointers: Array, rows: Array, start: int, band: Band, out: Array) -> None:
+        shortcut = True
+        for events, part in self.features.blocks(pointers, rows, start, out, _BLOCK):
+            undecided = np.arange(len(part))
+            outside = self._outside(band, events) if shortcut else None
+            if outside:
+                ruled_out, mark = outside
+                part[:] = mark
+                undecided = (~ruled_out).nonzero()[0]
+                events = events.take(undecided, 1)
+                shortcut = len(undecided) <= _WORTHWHILE * len(part)
+            if len(undecided):
+                self.score_neighbours(*self.index.nearest(events, self._ranked), undecided, part)
+
+    def _outside(self, band: Band, events: Array) -> tuple[Array, float] | None:
+        """A mask of events that surely score outside the band, and -inf or inf for the side; None if it cannot tell."""
+        raise NotImplementedError
 
     def score_neighbours(self, nearest: Array, squared: Array, rows: Array, out: Array) -> None:
         """Fill some rows of `out` from each event's neighbours and their squared distances."""

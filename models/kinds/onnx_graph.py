@@ -61,7 +61,8 @@ class Onnx(Scorer):
         #: Trees have a rule of their own for a gap. Elsewhere NaN may be swallowed, and give a wrong score.
         self._takes_gaps = any(node.op_type.startswith("TreeEnsemble") for node in model.graph.node)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
         try:
             self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
             (entry,) = self._session.get_inputs()
@@ -102,5 +103,6 @@ class Onnx(Scorer):
             if self._classes > 2:
                 part[:] = found
             else:
-                part[:, 0], part[:, 1:] = found[:, self.column], found[:, : part.shape[1] - 1]
+                part[:, 0] = found[:, self.column]
+                part[:, 1:] = found[:, : part.shape[1] - 1]
             part[broken | ~np.isfinite(found).all(1)] = np.nan

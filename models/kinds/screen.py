@@ -23,7 +23,8 @@ def screen_for(weights: Array, intercept: float, centre: Array, low: float, high
 
     Empty if that cannot be done.
     """
-    sign, bound, sizes = (1, low, np.abs(weights)) if high == math.inf else (-1, high, np.abs(weights))
+    sign, bound = (1, low) if high == math.inf else (-1, high)
+    sizes = np.abs(weights)
     shift = float(sizes @ np.abs(centre)) + abs(intercept) + abs(bound)
     if not (shift < _RANGE and ((sizes == 0) | ((sizes > 1 / _RANGE) & (sizes < _RANGE))).all()):
         return np.empty(0, np.float32)
@@ -82,7 +83,8 @@ def survivors(pointers: Array, start: int, count: int, screen: Array, sums: Arra
         undecided = ~ruled_out
         while undecided:
             rows[left] = start + i + lowest_bit(undecided)
-            left, undecided = left + 1, undecided & wrapping(undecided, 1, -1)
+            left += 1
+            undecided &= wrapping(undecided, 1, -1)
     for i in range(whole, count):
         rows[left] = start + i
         left += 1

@@ -1,7 +1,7 @@
 """Principal and independent components."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ...events.kernels.jit import Array, kernel
 from ..algebra import Matrix, decay
 from ..features import Features
 from .blockwise import Blockwise
-from .kind import COMPONENTS, FIXED_SCALE, TrainingSet, floats
+from .kind import COMPONENTS, FIXED_SCALE, TrainingSet
 
 #: More factors of up to 2 would overflow their product.
 MAX_COMPONENTS = 1000
@@ -31,17 +31,15 @@ def principal_axes(points: Array, count: int | None) -> Array:
 class _Subspace(Blockwise):
     options = (FIXED_SCALE, COMPONENTS)
 
-    def __init__(self, features: Features, mean: Array, components: Array) -> None:
+    def __init__(self, features: Features, mean: Array, components: Array, *others: Array) -> None:
         """`components` has a row for each, and applies to scaled events less their mean."""
         if len(components) > min(len(mean), MAX_COMPONENTS):
             raise ValueError("it has too many components")
-        super().__init__(features, mean, 2 * components.size)
+        super().__init__(features, mean, components, *others)
+        self._multiplications = 2 * components.size
         self.fields = ["score", *(f"component_{n + 1}" for n in range(len(components)))]
         self._forward, self._backward = Matrix(components), Matrix(np.linalg.pinv(components))
         self._origin = Matrix(np.zeros((1, len(mean))))
-
-    def arrays(self) -> dict[str, Array]:
-        return {"mean": self.mean, "components": self._forward.rows}
 
     def facts(self) -> dict[str, Any]:
         return {"components": len(self._forward.rows)}
@@ -58,6 +56,7 @@ class Pca(_Subspace):
     """The score is the squared distance of an event from what its components rebuild."""
 
     kind = "pca"
+    shapes: ClassVar = {"mean": "d", "components": "kd"}
 
     @classmethod
     def fit(cls, events: TrainingSet, options: dict[str, Any]) -> tuple[Self, bool]:
@@ -66,15 +65,6 @@ class Pca(_Subspace):
             raise Invalid(f"pca needs fewer components than its {points.shape[1]} inputs, or no event has an error")
         mean = mean + points.mean(0) / events.features.scale
         return cls(events.features, mean, principal_axes(points, options["components"])), True
-
-    @classmethod
-    def example(cls, features: Features) -> Self:
-        return cls(features, np.zeros(1), np.ones((1, 1)))
-
-    @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
-        dims = len(features.names)
-        return cls(features, floats(arrays, "mean", dims), floats(arrays, "components", None, dims))
 
     def _score_block(self, events: Array, out: Array) -> None:
         out[1:] = components = self._forward.times(events)
@@ -89,13 +79,14 @@ class Ica(_Subspace):
 
     kind = "ica"
     advice = "fewer components"
+    shapes: ClassVar = {"mean": "d", "components": "kd", "noise": ""}
 
-    def __init__(self, features: Features, mean: Array, components: Array, noise: float) -> None:
-        super().__init__(features, mean, components)
-        self.noise = noise
+    def __init__(self, features: Features, mean: Array, components: Array, noise: Array) -> None:
+        super().__init__(features, mean, components, noise)
+        self.noise = noise.item()
         self._others = len(mean) - len(components)
         volume = np.linalg.slogdet(components @ components.T)[1] / 2
-        self._constant = float(self._others / 2 * math.log(2 * math.pi * noise) - volume)
+        self._constant = float(self._others / 2 * math.log(2 * math.pi * self.noise) - volume)
 
     @classmethod
     def fit(cls, events: TrainingSet, options: dict[str, Any]) -> tuple[Self, bool]:
@@ -109,21 +100,8 @@ class Ica(_Subspace):
         if not 0 < count <= rank:
             raise Invalid(f"ica cannot find {count or 1} components, as the events vary in only {rank} directions")
         ica = FastICA(count, max_iter=500, random_state=events.seed).fit(points)
-        noise = float(max(variances[count:].mean() if count < len(variances) else 1, 1e-6 * variances[0]))
+        noise = np.array(max(variances[count:].mean() if count < len(variances) else 1.0, 1e-6 * variances[0]))
         return cls(events.features, mean, np.ascontiguousarray(ica.components_), noise), ica.n_iter_ < ica.max_iter
-
-    @classmethod
-    def example(cls, features: Features) -> Self:
-        return cls(features, np.zeros(1), np.ones((1, 1)), 1)
-
-    @classmethod
-    def restore(cls, features: Features, classes: int, arrays: dict[str, Array]) -> Self:
-        dims = len(features.names)
-        components = floats(arrays, "components", None, dims)
-        return cls(features, floats(arrays, "mean", dims), components, floats(arrays, "noise").item())
-
-    def arrays(self) -> dict[str, Array]:
-        return super().arrays() | {"noise": np.array(self.noise)}
 
     def _score_block(self, events: Array, out: Array) -> None:
         out[1:] = components = self._forward.times(events)

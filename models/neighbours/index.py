@@ -48,8 +48,8 @@ class NeighbourIndex:
             block = candidate.locate(events)
             by_scan = candidate.search(block, probe) / count * 1.7 + 500 + np.isnan(block.slack).mean() * by_tree
             if scan or by_scan < by_tree:
-                self.main, by_tree = candidate, by_scan
-        return float(by_tree + 30 * self.k + 0.05 * dims**2)
+                self.main = candidate
+        return float((by_tree if self.main is self._tree else by_scan) + 30 * self.k + 0.05 * dims**2)
 
     def _query(self, mode: int, count: int, todo: Array) -> Query:
         distances = np.zeros((count if mode == RANKED else 1, self.k))

@@ -48,7 +48,8 @@ def best_head(space: Space, ids: Array, neighbours: Array) -> int:
     reach = (((space.points[neighbours[:, :32]] - probes[:, None]) * space.scale) ** 2).sum(2).max(1)
     _, sample = next(space.rotated_points(ids[-8192:]))
     sample = sample[_clusters(sample / (space.radius or 1) * POINT_NORM, np.arange(len(sample)))]
-    probes, pairs = probes @ space.rotation.rows.T, -(-dims // 2)
+    probes = probes @ space.rotation.rows.T
+    pairs = -(-dims // 2)
     costs = {pairs: float(pairs)}
     for head in {pairs * eighths // 8 for eighths in (1, 2, 3, 4, 5)} - {0}:
         p = sample[:, : 2 * head]
@@ -106,7 +107,8 @@ class Scan:
 
     def locate(self, events: Array) -> Gridded:
         count = events.shape[1]
-        grid, norms, slack = np.zeros((count, self._width), np.int16), np.empty((2, count)), np.empty(count)
+        grid = np.zeros((count, self._width), np.int16)
+        norms, slack = np.empty((2, count)), np.empty(count)
         sweep.round_to_grid(
             self._space.rotation.times(events), self._steps, self._head, self._error, grid, norms, slack
         )

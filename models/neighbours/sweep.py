@@ -102,7 +102,8 @@ def _sweep(
         stage = _measure(leaves, leaf if leaf >= 0 else state[_SEED], width, head, state, distances[t])
         if stage:
             hits[np.uint32(count)] = t
-            count, tails = count + stage - 1, tails + 1
+            count += stage - 1
+            tails += 1
     return count, tails
 
 
@@ -154,7 +155,7 @@ def search(index: Arguments, block: Arguments, query: Arguments, scratch: Argume
             for t in active[: left if step < 0 else 0]:
                 states[t, _SEED] = _take_nearest(keys[t])
             hit, tails = _sweep(leaves, step, width, head, active[:left], states, distances, hits)
-            work = work + left * (3 + head) + tails * (6 + width - head)
+            work += left * (3 + head) + tails * (6 + width - head)
             finished = False
             for t in hits[:hit]:
                 state = states[t]

@@ -71,9 +71,9 @@ def folds(data: Dataset, rows: Array) -> list[Fold]:
 def narrow_folds(data: Dataset) -> list[Fold]:
     """Folds whose models have nearly all the events, and so score as the final model does.
 
-    A wider fold adds bias, and a narrower one statistical error. These counts keep the bias within half an interval.
+    Wider folds add bias, and narrower ones noise. At any size, these keep the bias near half a standard error.
     """
-    count = round(len(data) ** (1 / 3) * (4 if data.options.time else 1.4))
+    count = round(len(data) ** (1 / 3) * (6.4 if data.options.time else 2.2))
     return _folds(data, np.arange(len(data)), max(count, 10), 10)
 
 

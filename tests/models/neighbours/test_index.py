@@ -84,7 +84,7 @@ def test_other_cpus_give_the_same_answers(cpu, features):
     here = os.path.dirname(__file__)
     tests = [
         __file__,
-        f"{here}/test_scores.py",
+        f"{here}/../kinds/test_scores.py",
         "-k",
         "brute_force and not real or vote_bound or alone_and_in_any or screen or sigmoid",
     ]

@@ -66,7 +66,8 @@ class UnsupportedType(Refusal):
 
 
 class Overloaded(Refusal):
-    status, retry_after = 429, 1
+    status = 429
+    retry_after = 1
 
 
 class HeadTooLarge(Refusal):
@@ -74,11 +75,13 @@ class HeadTooLarge(Refusal):
 
 
 class Unavailable(Refusal):
-    status, retry_after = 503, 1
+    status = 503
+    retry_after = 1
 
 
 class DiskFull(Unavailable):
-    status, retry_after = 507, 10
+    status = 507
+    retry_after = 10
 
     def __init__(self) -> None:
         super().__init__("the data folder's disk is full, so nothing was stored; free some space and retry")
@@ -87,4 +90,6 @@ class DiskFull(Unavailable):
 def status_of(error: SieveError) -> int:
     if isinstance(error, Refusal):
         return error.status
-    return 400 if isinstance(error, Unreadable) else 413 if isinstance(error, TooLarge) else 422
+    if isinstance(error, Unreadable):
+        return 400
+    return 413 if isinstance(error, TooLarge) else 422

@@ -46,6 +46,14 @@ class Settings(BaseSettings):
     max_training_seconds: Positive = 3600
     max_training_bytes: Bytes = 1 << 33
 
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_service_link(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Kubernetes sets EVENTSIEVE_PORT to the address of a Service named eventsieve. That is no port of ours."""
+        if str(given.get("port")).startswith("tcp://"):
+            del given["port"]
+        return given
+
     @model_validator(mode="after")
     def _key_has_a_certificate(self) -> Self:
         if self.tls_key and not self.tls_cert:

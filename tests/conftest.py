@@ -45,7 +45,7 @@ def server(tmp_path_factory):
     """A service that tests share, each with names of its own."""
     from running import Server
 
-    with Server(tmp_path_factory.mktemp("service")) as running:
+    with Server(tmp_path_factory.mktemp("service"), clock=tmp_path_factory.mktemp("clock") / "ahead") as running:
         yield running
 
 

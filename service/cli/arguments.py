@@ -21,6 +21,14 @@ def events_a_second(text: str) -> float:
         raise BadParameter("write events a second, such as 1000, or a rate such as 20000/d") from None
 
 
+def listening_port(text: str) -> int | None:
+    """None for a value that the settings ignore."""
+    from ..settings import Settings
+
+    settings = Settings.of(port=text)
+    return settings.port if "port" in settings.model_fields_set else None
+
+
 Files = Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Arrow, Parquet, CSV or JSON files.")]
 MenuFile = Annotated[Path, Argument(exists=True, dir_okay=False, help="A menu, as YAML or JSON.")]
 Out = Annotated[

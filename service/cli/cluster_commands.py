@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from .arguments import InputRate, Models, Service, TriggerName
+from .arguments import InputRate, Models, Service, TriggerName, listening_port
 from .sections import Section
 
 section = Section("Kafka")
@@ -28,7 +28,10 @@ def consume(
     ] = False,
     skip_lost: Annotated[bool, Option("--skip-lost", help="Go on if the broker has deleted unread messages.")] = False,
     port: Annotated[
-        int | None, Option(envvar="EVENTSIEVE_PORT", min=0, max=65535, help="Serve /healthz and /readyz here.")
+        int | None,
+        Option(
+            envvar="EVENTSIEVE_PORT", parser=listening_port, metavar="PORT", help="Serve /healthz and /readyz here."
+        ),
     ] = None,
 ) -> None:
     """Work on a trigger's Kafka topic, beside any other workers."""

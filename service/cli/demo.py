@@ -45,14 +45,16 @@ paths:
 _MODELS: dict[str, dict[str, Any]] = {"logistic": {"degree": 1, "C": 1}, "knn": {"k": 15}}
 _BATCH = 50_000
 #: The truth of kept events comes back as labels this often, in seconds, until so many have been kept.
-_LABEL_EVERY, _MOST_LABELS = 5, 1_000_000
+_LABEL_EVERY = 5
+_MOST_LABELS = 1_000_000
 
 
 def run(
     seconds: float | None, port: int, data: Path | None, url: str | None, token: str | None, rate: float | None
 ) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    simulator, say = Simulator(seed=1), display.out.print
+    simulator = Simulator(seed=1)
+    say = display.out.print
     service = contextlib.nullcontext(url) if url else _service(port, data, token)
     with contextlib.suppress(KeyboardInterrupt), service as url, Client(url, token) as client:
         sample = simulator.events(60_000, signal_share=0.15)
@@ -61,7 +63,8 @@ def run(
                 card = client.train(f"demo-{kind}", sample, kind=kind, label=LABEL, scale="standard", cv=3, **options)
             say(f"Trained {card['name']} on {card['events']:,} events: ROC AUC {card['validation']['roc_auc']:.4f}")
         client.activate(TRIGGER, MENU)
-        say(f"\n{MENU}\nStreaming to {url}/v1/triggers/{TRIGGER}/events" + "; Ctrl-C stops" * (seconds is None))
+        hint = "; Ctrl-C stops" if seconds is None else ""
+        say(f"\n{MENU}\nStreaming to {url}/v1/triggers/{TRIGGER}/events{hint}")
         say(f"The dashboard is at {url}/\n")
         _stream(client, simulator, seconds, rate)
 
@@ -89,8 +92,11 @@ def _service(port: int, data: Path | None, token: str | None) -> Iterator[str]:
 
 def _stream(client: Client, simulator: Simulator, seconds: float | None, rate: float | None) -> None:
     # Efficiency is counted on the events read back from the store, so it is that of the whole chain.
-    before, sent, found, unlabelled = client.rates(TRIGGER), 0, 0, []
-    cursor, simulator.next_id = before["kept"], before["seen"]
+    sent = found = 0
+    unlabelled = []
+    before = client.rates(TRIGGER)
+    cursor = before["kept"]
+    simulator.next_id = before["seen"]
     start = shown = labelled = time.monotonic()
     with Live(console=display.out, auto_refresh=False) as live:
         while True:
@@ -103,14 +109,17 @@ def _stream(client: Client, simulator: Simulator, seconds: float | None, rate: f
             over = seconds is not None and now - start >= seconds
             if now - shown < 0.5 and not over:
                 continue
-            kept, shown = client.read(TRIGGER, after=cursor), now
+            shown = now
+            kept = client.read(TRIGGER, after=cursor)
             if kept.num_rows:
                 cursor = kept["sieve_seq"][-1].as_py()
                 found += sum(chunk.true_count for chunk in kept[LABEL].chunks)
-                unlabelled += [kept.select(["event", LABEL])] * (cursor < _MOST_LABELS)
+                if cursor < _MOST_LABELS:
+                    unlabelled.append(kept.select(["event", LABEL]))
             if unlabelled and (over or now - labelled >= _LABEL_EVERY):
                 client.label(TRIGGER, pa.concat_tables(unlabelled))
-                unlabelled, labelled = [], now
+                unlabelled = []
+                labelled = now
             rates = client.rates(TRIGGER, window=5)
             figures = (
                 f"input rate         {rates['seen_hz']:>12,.0f} events/s\n"

@@ -11,8 +11,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-_COUNTS = "passed", "kept", "pure", "shared", "unknown", "suppressed", "evicted", "would_keep", "would_add", "threshold"
-
 out = Console(markup=False, highlight=False, emoji=False)
 out.width = out.width if out.is_terminal else 400  # A file or a pipe has no edge to wrap at.
 status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -47,7 +45,9 @@ def summary(counts: Mapping[str, Any]) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def table(
@@ -65,7 +65,8 @@ def table(
 
 
 def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
-    counts = [name for name in _COUNTS if any(row.get(name) is not None for row in rates["paths"].values())]
+    numbers = (key for row in rates["paths"].values() for key, value in row.items() if type(value) in (int, float))
+    counts = [key for key in dict.fromkeys(numbers) if not key.endswith(("_hz", "_share"))]
     rows = (
         (path, *(number(row.get(count)) for count in counts), number(float(row["kept_hz"])))
         for path, row in rates["paths"].items()
@@ -74,5 +75,6 @@ def rates_table(name: str, rates: Mapping[str, Any]) -> Table:
         f"{name}, over {rates['seconds']:,.0f} s: {number(rates['seen_hz'])}/s in, {number(rates['kept_hz'])}/s kept"
     )
     result = table(title, ["path"], [*counts, "kept/s"], rows)
-    result.min_width, result.caption = 72, summary(rates)
+    result.min_width = 72
+    result.caption = summary(rates)
     return result

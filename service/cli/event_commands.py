@@ -6,16 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from .arguments import (
-    Files,
-    InputRate,
-    MenuFile,
-    Models,
-    Out,
-    Service,
-    Text,
-    TriggerName,
-)
+from .arguments import Files, InputRate, MenuFile, Models, Out, Service, Text, TriggerName
 from .sections import Section
 
 section = Section("Triggering")

@@ -52,7 +52,8 @@ def status(report: Report) -> RenderableType:
 
 
 def rates(name: str, report: Report, detail: bool) -> RenderableType:
-    table, paths = display.rates_table(name, report), report["paths"].items()
+    table = display.rates_table(name, report)
+    paths = report["paths"].items()
     if not detail:
         return table
     cuts = (
@@ -105,7 +106,8 @@ def drift(report: Report) -> RenderableType:
     for alias, own in report["models"].items():
         parts.append(Text(f"model {alias} ({own['model']}): {own['status']}, from {own['events']:,} sampled events"))
         furthest = sorted(own["features"].items(), key=lambda item: -item[1]["distance"])[:_FEATURES]
-        if rows := [(name, f"{each['distance']:.3f}", "drifted" * each["drifted"]) for name, each in furthest]:
+        rows = [(name, f"{each['distance']:.3f}", "drifted" if each["drifted"] else "") for name, each in furthest]
+        if rows:
             parts.append(display.table(None, ["feature"], ["distance", f"above {report['limit']}"], rows))
     paths = (
         (path, own["status"], percent(own["share"]), between(own["band"])) for path, own in report["paths"].items()

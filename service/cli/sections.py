@@ -15,7 +15,8 @@ from .arguments import Service, Text
 
 class Section:
     def __init__(self, title: str) -> None:
-        self.app, self._title = typer.Typer(), title
+        self.app = typer.Typer()
+        self._title = title
 
     def command(self, function: Callable[..., None], cls: type[TyperCommand] | None = None) -> None:
         """Add a command of the function's name. A parameter of type `Text` or `Service` stands for their options."""

@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .arguments import (
-    AsJson,
-    Service,
-    Token,
-)
+from .arguments import AsJson, Service, Token
 from .sections import Section
 
 section = Section("Getting started")
@@ -75,9 +71,13 @@ def status(service: Service, as_json: AsJson = False) -> None:
 
 
 @section.command
-def backup(target: Annotated[Path, Argument(help="A new folder.")], data: Data = None) -> None:
+def backup(
+    target: Annotated[Path, Argument(help="A new folder.")],
+    data: Data = None,
+    skip_missing: Annotated[bool, Option("--skip-missing", help="Go on if files of the archive are gone.")] = False,
+) -> None:
     """Copy a data folder, even while it is in use. To restore it, serve the copy."""
     from ..settings import Settings
     from ..store.backup import back_up
 
-    back_up(Settings.of(data=data).data, target)
+    back_up(Settings.of(data=data).data, target, skip_missing)

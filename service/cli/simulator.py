@@ -15,7 +15,8 @@ _BATCH = 100_000
 
 class Simulator:
     def __init__(self, seed: int | None) -> None:
-        self._random, self.next_id = np.random.default_rng(seed), 0
+        self._random = np.random.default_rng(seed)
+        self.next_id = 0
 
     def events(self, count: int, signal_share: float = SIGNAL_SHARE) -> pa.Table:
         """The next events, with the truth in `LABEL`. Energies are in GeV."""
@@ -51,5 +52,5 @@ class Simulator:
 def write(path: Path, count: int, signal_share: float, seed: int | None) -> None:
     simulator = Simulator(seed)
     with sink(path) as add:
-        while left := count - simulator.next_id:
-            add(*simulator.events(min(left, _BATCH), signal_share).to_batches())
+        for start in range(0, count, _BATCH):
+            add(*simulator.events(min(count - start, _BATCH), signal_share).to_batches())

@@ -28,14 +28,16 @@ def sink(path: Path | None, inputs: Sequence[Path] = (), even_if_empty: bool = T
     if path is None:
         yield _print
         return
-    if (form := SUFFIXES.get(path.suffix.lower())) is None:
+    form = SUFFIXES.get(path.suffix.lower())
+    if form is None:
         raise Invalid(f"cannot tell a format from the name {path.name}; end it with one of {', '.join(SUFFIXES)}")
     if not path.parent.is_dir():
         raise Invalid(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and any(path.samefile(source) for source in inputs):
         raise Invalid(f"{path} is also an input; write to another file")
     schemas: list[pa.Schema] = []
-    count, empty = 0, pa.schema([])
+    count = 0
+    empty = pa.schema([])
     with tempfile.TemporaryFile(dir=path.parent) as spool:
 
         def add(batch: pa.RecordBatch) -> None:

@@ -1,11 +1,17 @@
 """Checking, backtesting and explaining from the command line."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...events.errors import Invalid, no_such
+from ...events.formats.hints import Hints
+from ...events.formats.sources import batches
 from ...filters.accounting.counts import Counts
+from ...filters.accounting.kept_columns import ERROR
 from ...filters.menu.loading import SUFFIXES
 from ...filters.result import report
+from ...filters.trigger import Trigger
 from . import display
 from .arguments import Service, Text
 from .display import number
@@ -17,20 +23,38 @@ _ENOUGH = 100_000
 
 def check(menu: Path, sample: Path | None, models: list[str] | None, text: Text) -> None:
     (trigger,) = load_triggers([menu], models, text)
+    needed = sorted(trigger.program.text_hints.needed)
+    findings = _try_on(trigger, sample) if sample else ["To check those names too, add a file of events."]
+    print(f"{menu} is valid. It reads: {', '.join(needed) or 'no column'}", *findings, sep="\n")
+
+
+def _try_on(trigger: Trigger, sample: Path) -> list[str]:
+    _check_columns(trigger.program.text_hints, sample)
     counts = Counts(trigger.program.scheme)
-    cause = None
-    for result in trigger.stream(sample, input_rate=1) if sample else ():
-        cause = cause or next(iter(result.errors["sieve_error"][:1].to_pylist()), None)
+    errors: list[str] = []
+    for result in trigger.stream(sample, input_rate=1):
+        errors = errors or result.errors[ERROR][:1].to_pylist()
         counts += result.total
         if counts.seen >= _ENOUGH:
             break
-    print(f"{menu} is valid. It reads: {', '.join(sorted(trigger.program.text_hints.needed)) or 'no column'}")
-    if sample is None:
-        return print("To check those names too, add a file of events.")
+    findings = []
     for name, path in report(counts)["paths"].items():
-        print(f"{name}: {path['passed']:,} of {counts.seen:,} events pass its condition, {path['unknown']:,} unknown")
-    if cause:
-        print(f"The first error: {cause}")
+        if path["unknown"] == counts.seen > 0:
+            cause = trigger.explain(sample)["paths"][name]["cause"]
+            raise Invalid(f'path "{name}" can decide no event of {sample}: {cause}')
+        passed = f"{path['passed']:,} of {counts.seen:,} events pass its condition"
+        findings.append(f"{name}: {passed}, {path['unknown']:,} unknown")
+    return findings + [f"The first error: {error}" for error in errors]
+
+
+def _check_columns(hints: Hints, sample: Path) -> None:
+    """A key that JSON lacks is read as a column of nulls, so the sample is read without asking for any."""
+    found: set[str] = set()
+    for batch in batches(sample, replace(hints, needed=frozenset(), declared={}, named=hints.wanted)):
+        found.update(batch.layout.names)
+        if found >= hints.needed:
+            return
+    raise Invalid(f"{sample} has {no_such('column', min(hints.needed - found), sorted(found))}")
 
 
 def backtest_files(
@@ -55,9 +79,9 @@ def show_backtest(report: dict[str, Any], as_json: bool) -> None:
     def cells(name: str, row: dict[str, Any]) -> tuple[str, ...]:
         other, shared = max(row.get("overlap", {}).items(), key=lambda pair: pair[1], default=("", 0))
         return (
-            name + " (shadow)" * ("shadow" in row),
+            f"{name} (shadow)" if "shadow" in row else name,
             number(row["sampled"]),
-            "at most " * ("note" in row) + number(scale * row[unit]),
+            ("at most " if "note" in row else "") + number(scale * row[unit]),
             " to ".join(number(scale * end) for end in row[f"{unit}_interval"]),
             number(row.get("threshold")),
             f"{other} ({shared / row['share']:.0%})" if shared else "",

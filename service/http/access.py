@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from ...events.files import replacing
 from ..errors import Forbidden, Unauthorized
 from ..settings import Settings
+from ..store.folders import make_private
 
 INGEST, READ, ADMIN = "ingest", "read", "admin"
 #: These say nothing about the data, and probes and browsers cannot send a token.
@@ -38,7 +39,8 @@ def is_loopback(host: str) -> bool:
 
 def _stored_token(file: Path, mode: int) -> tuple[str, bool]:
     """The token in a file, and whether it was made just now."""
-    if file.exists() and (token := file.read_text().strip()):
+    token = file.read_text().strip() if file.exists() else ""
+    if token:
         return token, False
     token = secrets.token_hex(24)
     with replacing(file, mode) as sink:
@@ -53,7 +55,9 @@ class Access:
         if settings.read_token_file:
             given.append((READ, _stored_token(settings.read_token_file, 0o644)[0]))
         if not settings.token and (any(text for _, text in given) or not is_loopback(host)):
-            token, fresh = _stored_token(file := settings.data / "token", 0o600)
+            file = settings.data / "token"
+            make_private(file)
+            token, fresh = _stored_token(file, 0o600)
             given.append((ADMIN, token))
             news = f"Generated a token, shown only now: {token}\n" if fresh else "A token is needed. "
             say(f"{news}It is kept in {file}")

@@ -13,7 +13,7 @@ from ...events.formats.dialect import Dialect
 from ...events.formats.hints import Hints
 from ...events.formats.registry import Format, decode, is_quick, recognise
 from ...events.kernels.jit import Array, aligned
-from ..ingest.capacity import Reservation
+from ..capacity import Reservation
 from .media import stated_format
 
 Headers = dict[bytes, bytes]
@@ -24,7 +24,8 @@ BROKEN_OFF = "the connection closed before the body was complete"
 #: Idle buffers by their size, a power of two. Fresh memory costs a page fault every 4 kB, more than judging it.
 _idle: defaultdict[int, list[Array]] = defaultdict(list)
 _IDLE_BYTES_A_SIZE = 1 << 26
-_READ_AHEAD, _SMALL_BATCHES = 1 << 16, 1 << 20
+_READ_AHEAD = 1 << 16
+_SMALL_BATCHES = 1 << 20
 #: A body up to this size decodes quickly enough for the event loop, unless its format compresses.
 _SMALL = 1 << 14
 
@@ -37,32 +38,16 @@ def _borrow(size: int) -> Array:
 class Body:
     """Call `release` once nothing reads it any more; after a failure, when a thread still might, just drop it."""
 
-    __slots__ = (
-        "_decoder",
-        "_end",
-        "_failure",
-        "_hash",
-        "_length",
-        "_limit",
-        "_memory",
-        "_offer",
-        "_reservation",
-        "_view",
-        "form",
-        "received",
-    )
-
     def __init__(
         self, headers: Headers, reservation: Reservation, limit: int | None = None, fingerprinted: bool = False
     ) -> None:
-        self._reservation, self._limit = (
-            reservation,
-            min(limit, reservation.max_body) if limit else reservation.max_body,
-        )
+        self._reservation = reservation
+        self._limit = min(limit, reservation.max_body) if limit else reservation.max_body
         self._hash = xxhash.xxh3_128() if fingerprinted else None
         self._length = int(headers[b"content-length"]) if b"content-length" in headers else None
         self._check(self._length or 0)
-        self._memory, self._end, self.received = _borrow(self._length or 0), 0, 0
+        self._memory = _borrow(self._length or 0)
+        self._end = self.received = 0
         self._view = self._memory.data
         self._decoder: StreamDecoder | None = None
         self._offer: Callable[[Batch], bool | None] | None = None
@@ -82,7 +67,8 @@ class Body:
         """`offer` gets each batch that is ready early, and says whether the batches so far may be overwritten."""
         self.form = stated_format(headers)
         if offer and self.form is Format.ARROW_STREAM and b"content-encoding" not in headers:
-            self._decoder, self._offer = StreamDecoder(self._reservation), offer
+            self._decoder = StreamDecoder(self._reservation)
+            self._offer = offer
 
     async def receive(self, fill: Fill) -> None:
         await fill(self)
@@ -96,13 +82,15 @@ class Body:
             if end > len(self._memory):
                 larger = _borrow(end)
                 larger[: self._end] = self.data
-                self._memory, self._view = larger, larger.data
+                self._memory = larger
+                self._view = larger.data
         self._view[self._end : end] = data
         self.advance(len(data))
 
     def space(self, most: int) -> memoryview:
         """Where the next bytes of a body of stated length go. Call `advance` once they are there."""
-        if most > _READ_AHEAD and (decoder := self._decoder):
+        decoder = self._decoder
+        if most > _READ_AHEAD and decoder:
             # Stop soon after a large batch, so that little has to move when it is done; take small ones many at once.
             size = max(decoder.lacking, _SMALL_BATCHES)
             most = min(most, max(decoder.start + size - self._end, 0) + _READ_AHEAD)
@@ -113,7 +101,8 @@ class Body:
             self._hash.update(self._view[self._end : self._end + count])
         self._end += count
         self.received += count
-        decoder, offer = self._decoder, self._offer
+        decoder = self._decoder
+        offer = self._offer
         if decoder is None or offer is None:
             return
         try:
@@ -121,11 +110,13 @@ class Body:
             while batch := decoder.next(self._memory, self._end):
                 spent = offer(batch)
         except Exception as error:  # It is raised once the client has finished sending, and can hear it.
-            self._failure, self._decoder = error, None
+            self._failure = error
+            self._decoder = None
             return
         if spent and self._end - decoder.start > 8:  # The next batch lands on this one, which is still in cache.
             self._view[: self._end - decoder.start] = self._view[decoder.start : self._end]
-            self._end, decoder.start = self._end - decoder.start, 0
+            self._end -= decoder.start
+            decoder.start = 0
 
     @property
     def data(self) -> Array:
@@ -148,7 +139,8 @@ class Body:
             if decoder.done(self._memory, self._end):
                 return None, True
             return decoder.rest(self._memory, self._end), decoder.is_cheap(self._memory, self._end)
-        form, hints = self.table_format(), hints.using(dialect)
+        form = self.table_format()
+        hints = hints.using(dialect)
         small = self._end <= _SMALL and is_quick(self.data, form, hints)
         return decode(self.data, form, hints, self._reservation), small
 

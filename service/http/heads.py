@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import httptools
 
-from . import hot
+from . import handlers
 from .body import Headers
 
 #: The headers that differ in every request. The rest of a client's heads is the same, and is parsed once.
@@ -16,7 +16,7 @@ _REMEMBERED = 1024
 
 
 class Head(NamedTuple):
-    handler: hot.Handler
+    handler: handlers.Handler
     name: str
     path: str
     length: int
@@ -26,16 +26,18 @@ class Head(NamedTuple):
 _heads: dict[bytes, Head | None] = {}
 
 
-def hot_head(text: bytes) -> Head | None:
-    """A request's head, if it is a POST to a hot route, of stated length, on a connection that stays open."""
+def direct_head(text: bytes) -> Head | None:
+    """A request's head, if it is a POST to a route of `handlers`, of stated length, on a connection that stays open."""
     if text in _heads:
         return _heads[text]
     parts = _OWN.split(text)
-    if (shared := b"".join(parts[::3])) not in _heads:
+    shared = b"".join(parts[::3])
+    if shared not in _heads:
         if len(_heads) >= _REMEMBERED:
             _heads.clear()
         _heads[shared] = _parsed(without_upgrade(shared))
-    if (head := _heads[shared]) is None:
+    head = _heads[shared]
+    if head is None:
         return None
     headers = head.headers.copy()
     for at in range(1, len(parts), 3):
@@ -65,7 +67,9 @@ def _parsed(text: bytes) -> Head | None:
     parser = httptools.HttpRequestParser(reader)
     with contextlib.suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
         parser.feed_data(text)
-        headers, route = reader.headers, hot.route(path := reader.url.decode("latin-1"))
+        headers = reader.headers
+        path = reader.url.decode("latin-1")
+        route = handlers.route(path)
         plain = text.startswith(b"POST ") and parser.get_http_version() == "1.1" and b"transfer-encoding" not in headers
         if route and plain and b"close" not in headers.get(b"connection", b"").lower() and b"content-length" in headers:
             return Head(*route, path, int(headers[b"content-length"]), headers)

@@ -13,7 +13,8 @@ _KNOWN = ", ".join(form.value for form in Format)
 
 
 def stated_format(headers: dict[bytes, bytes]) -> Format | None:
-    if (encoding := headers.get(b"content-encoding", b"identity")).lower() not in (b"identity", b"gzip", b"x-gzip"):
+    encoding = headers.get(b"content-encoding", b"identity")
+    if encoding.lower() not in (b"identity", b"gzip", b"x-gzip"):
         raise UnsupportedType(f"cannot read Content-Encoding {encoding.decode('latin-1'):.40}; use gzip")
     return _stated(headers.get(b"content-type", b""))
 

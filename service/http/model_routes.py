@@ -11,16 +11,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from ...models.importing import imported
 from ...models.model import load_model
 from ...models.options import Options
-from ..engine import check_name
 from ..errors import status_of
+from ..inputs import dump_hints
+from ..names import check_name
+from ..store.registry import Version
 from ..training.jobs import Job
-from . import hot, problems, schemas
-from .context import Running, TextOptions, Training, body_of, run_hot
+from . import problems, schemas
+from .context import TextOptions, TheEngine, TheJobs, body_of, json_from, json_of, run_handler
+from .handlers import post_score
 from .media import MODEL_FILE
 from .schemas import TABLES_IN, TABLES_OUT, Problem
-from .schemas import request as takes
 
 Reference = Annotated[str, Path(description="A model's name, for its newest version, or name@version.")]
+Prefer = Annotated[str, Header(description="`respond-async` to get a job instead of waiting.")]
 
 router = APIRouter(prefix="/v1", tags=["models"])
 
@@ -54,6 +57,9 @@ class JobState(BaseModel):
     error: Problem | None
 
 
+STARTED: schemas.Responses = {202: {"model": JobState, "description": "Training has started; poll the Location."}}
+
+
 def _describe(job: Job) -> dict[str, Any]:
     error = job.error and problems.document(status_of(job.error), str(job.error))
     return {name: getattr(job, name) for name in JobState.model_fields} | {"error": error}
@@ -63,119 +69,130 @@ def _describe(job: Job) -> dict[str, Any]:
     "/models/{name}",
     status_code=201,
     response_model=Card,
-    responses={202: {"model": JobState, "description": "Training has started; poll the Location."}},
-    openapi_extra=takes(TABLES_IN),
+    responses=STARTED,
+    openapi_extra=schemas.body(TABLES_IN),
 )
 async def train(
     name: str,
     options: Annotated[Options, Query()],
     request: Request,
-    engine: Running,
-    jobs: Training,
-    prefer: Annotated[str, Header(description="`respond-async` to get a job instead of waiting.")] = "",
+    jobs: TheJobs,
+    prefer: Prefer = "",
 ) -> Response:
     """Train a new version of a model on the body."""
     check_name(name)
-    body = await body_of(request, engine, table=True)
+    body = await body_of(request, table=True)
     job = await jobs.start(name, options, body.data, body.table_format())
     del body
-    return await job_answer(name, job, prefer)
+    return await job_answer(job, prefer)
 
 
-async def job_answer(name: str, job: Job, prefer: str) -> Response:
+async def job_answer(job: Job, prefer: str) -> Response:
     """The new model's card, or the job if the client prefers not to wait."""
     if "respond-async" in prefer.lower():
         return JSONResponse(
             _describe(job), 202, {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
         )
-    card = await job.result()
-    return JSONResponse(card, 201, {"Location": f"/v1/models/{name}@{card['version']}"})
+    return await _created(await job.result())
+
+
+async def _created(card: dict[str, Any]) -> Response:
+    response = await json_of(card)
+    response.status_code = 201
+    response.headers["Location"] = f"/v1/models/{card['name']}@{card['version']}"
+    return response
 
 
 @router.get("/jobs", response_model=list[JobState])
-async def list_jobs(jobs: Training) -> Response:
+async def list_jobs(jobs: TheJobs) -> Response:
     """The trainings since the service started, oldest first."""
-    return JSONResponse([_describe(job) for job in jobs.all()])
+    return await json_of([_describe(job) for job in jobs.all()])
 
 
 @router.delete("/jobs/{id}", response_model=JobState)
-async def cancel_job(id: str, jobs: Training) -> Response:
+async def cancel_job(id: str, jobs: TheJobs) -> Response:
     """Cancel a training. Refused with 409 once it has ended."""
-    return JSONResponse(_describe(await jobs.cancel(id)))
+    return await json_of(_describe(await jobs.cancel(id)))
 
 
 @router.get("/jobs/{id}", response_model=JobState)
-async def get_job(id: str, jobs: Training) -> Response:
+async def get_job(id: str, jobs: TheJobs) -> Response:
     """How far a training has got."""
-    return JSONResponse(_describe(jobs.find(id)))
+    return await json_of(_describe(jobs.find(id)))
 
 
-@router.get("/models")
-async def list_models(engine: Running) -> list[ModelSummary]:
-    return [
-        ModelSummary(
-            name=versions[-1].name,
-            kind=versions[-1].card["kind"],
-            version=versions[-1].version,
-            versions=[version.version for version in versions],
-        )
-        for versions in engine.models.all()
-    ]
+@router.get("/models", response_model=list[ModelSummary])
+async def list_models(engine: TheEngine) -> Response:
+    return await json_from(list, map(_summary, engine.models.all()))
+
+
+def _summary(versions: list[Version]) -> dict[str, Any]:
+    numbers = [version.version for version in versions]
+    return {"name": versions[-1].name, "kind": versions[-1].card["kind"], "version": numbers[-1], "versions": numbers}
 
 
 @router.get("/models/{name}", response_model=Card, responses={200: {"content": {MODEL_FILE: schemas.BINARY}}})
-async def get_model(name: Reference, request: Request, engine: Running) -> Response:
+async def get_model(name: Reference, request: Request, engine: TheEngine) -> Response:
     """A model's card, or its file if `Accept` is application/octet-stream."""
-    version = engine.model_version(name)
+    version = engine.catalogue.model_version(name)
     if request.headers.get("accept") == MODEL_FILE:
         return Response(await asyncio.to_thread(version.file.read_bytes), media_type=MODEL_FILE)
-    return JSONResponse(version.describe())
+    return await json_from(version.describe)
+
+
+@router.get("/models/{name}/inputs", response_model=schemas.ModelInputs)
+async def model_inputs(name: Reference, engine: TheEngine) -> Response:
+    """What a sender must know to read files as the model would. An ingest token may ask."""
+    version = engine.models.find(name)
+    model = await engine.models.load(version)
+    return await json_from(lambda: {"model": version.reference, "columns": dump_hints(model.hints)})
 
 
 @router.get("/models/{name}/report", response_class=HTMLResponse)
-async def get_report(name: Reference, engine: Running) -> Response:
+async def get_report(name: Reference, engine: TheEngine) -> Response:
     """A model's report: one page that works offline."""
-    version = engine.model_version(name)
+    version = engine.catalogue.model_version(name)
 
-    def page() -> str:
+    def page() -> Response:
         from ..report.page import report
 
-        return report(load_model(version.file), version.reference)
+        return HTMLResponse(report(load_model(version.file), version.reference))
 
-    return HTMLResponse(await asyncio.to_thread(page))
+    return await asyncio.to_thread(page)
 
 
-@router.put("/models/{name}", status_code=201, response_model=Card, openapi_extra=takes({MODEL_FILE: schemas.BINARY}))
+@router.put(
+    "/models/{name}", status_code=201, response_model=Card, openapi_extra=schemas.body({MODEL_FILE: schemas.BINARY})
+)
 async def upload_model(
     name: str,
     request: Request,
-    engine: Running,
+    engine: TheEngine,
     features: Annotated[list[str], Query(default_factory=list, description="ONNX: its input columns, in order.")],
     positive: Annotated[str | None, Query(description="ONNX: the class whose probability is the score.")] = None,
 ) -> Response:
     """Store a model file, or an ONNX file, as a new version."""
     check_name(name)
-    data = (await body_of(request, engine, engine.settings.max_model_bytes)).data.tobytes()
-    version = await engine.add_model(
-        name, await asyncio.to_thread(lambda: imported(data, features, positive).to_bytes())
-    )
-    return JSONResponse(version.describe(), 201, {"Location": f"/v1/models/{version.reference}"})
+    body = await body_of(request, engine.settings.max_model_bytes)
+    data = await asyncio.to_thread(lambda: imported(body.data.tobytes(), features, positive).to_bytes())
+    version = await engine.catalogue.add_model(name, data)
+    return await _created(version.describe())
 
 
 @router.delete("/models/{name}", status_code=204)
 async def delete_model(
-    name: Annotated[str, Path(description="name for every version, or name@version.")], engine: Running
+    name: Annotated[str, Path(description="name for every version, or name@version.")], engine: TheEngine
 ) -> None:
     """Remove a model. Refused with 409 while a menu uses it."""
-    await engine.delete_model(name)
+    await engine.catalogue.delete_model(name)
 
 
 @router.post(
     "/models/{name}/score",
     response_class=Response,
     responses={200: {"content": TABLES_OUT}},
-    openapi_extra=takes(TABLES_IN),
+    openapi_extra=schemas.body(TABLES_IN),
 )
-async def score(name: Reference, request: Request, engine: Running, dialect: TextOptions) -> Response:
+async def score(name: Reference, request: Request, dialect: TextOptions) -> Response:
     """A row of outputs for each event, in the format that `Accept` names or else the body's. Nothing is stored."""
-    return await run_hot(hot.post_score, name, request, engine, dialect)
+    return await run_handler(post_score, name, request, dialect)

@@ -1,162 +1,124 @@
 """The routes for watching a trigger."""
 
-import pathlib
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Path, Query, Request, Response
-from fastapi.responses import FileResponse, JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST
+from fastapi import APIRouter, Path, Query, Request, Response
 
-from ...events.errors import Invalid, no_such
 from ...events.formats.dialect import Dialect
-from ...events.formats.json.writer import dump_json
 from ...filters.evaluation.ids import label_hints
 from ...models.options import Options
-from ..errors import NotFound
 from ..monitor import inspection
+from ..monitor import rates as reports
+from ..monitor.snapshot import Snapshot
 from ..store.chunks import ERRORS, KEPT, MAX_SEQ
 from . import monitor_schemas as answers
 from . import schemas
-from .context import Running, TextOptions, Watching, Window, body_of
-from .model_routes import Card, JobState, job_answer
+from .context import NamedTrigger, TextOptions, TheEngine, TheMonitor, body_of, json_from, json_of
+from .model_routes import STARTED, Card, Prefer, job_answer
 
-router = APIRouter(tags=["monitoring"])
+router = APIRouter(prefix="/v1/triggers/{name}", tags=["monitoring"])
 
-_FILES = {file.name: file for file in pathlib.Path(__file__).parents[1].glob("dashboard/*")}
-#: Should users' text ever reach the page as markup, the browser will run none of it.
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
+#: The training options that a retraining may change, and whether each is a list.
+_OPTIONS = {
+    name: isinstance(field.default, list)
+    for name, field in Options.model_fields.items()
+    if name not in ("weight", *Dialect.model_fields)
 }
+_OPTION_PARAMETERS = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in _OPTIONS]
 
+Window = Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds to look back.")]
 Step = Annotated[float | None, Query(gt=0, le=1e9, description="The seconds in a step of the history.")]
 Positive = Annotated[str | None, Query(max_length=256, description="The label of signal. Default: true or 1.")]
 Errors = Annotated[bool, Query(description="Error events, instead of kept ones.")]
 
 
-@router.get("/v1/cluster", response_model=answers.Cluster)
-async def cluster(monitor: Watching) -> Response:
-    """With Kafka: each trigger's workers, and how far they and the service are behind."""
-    return JSONResponse(monitor.cluster())
-
-
-@router.get("/v1/triggers/{name}/rates", response_model=answers.Rates)
-async def rates(name: str, monitor: Watching, window: Window = None) -> Response:
+@router.get("/rates", response_model=answers.Rates)
+async def rates(hosted: NamedTrigger, window: Window = None) -> Response:
     """Counts and rates since the trigger was created, or over a window."""
-    return JSONResponse(await monitor.rates(name, window))
+    return await json_from(reports.rates, Snapshot.of(hosted), window)
 
 
-@router.get("/v1/triggers/{name}/rates/history", response_model=list[answers.Step])
-async def rate_history(name: str, monitor: Watching, window: Window = None, step: Step = None) -> Response:
+@router.get("/rates/history", response_model=list[answers.Step])
+async def rate_history(hosted: NamedTrigger, window: Window = None, step: Step = None) -> Response:
     """The counts of each step in time, oldest first. The last step is still under way."""
-    return JSONResponse(await monitor.history(name, window, step))
+    return await json_from(reports.history, Snapshot.of(hosted), window, step)
 
 
-@router.get("/v1/triggers/{name}/thresholds", response_model=list[answers.Thresholds])
-async def thresholds(name: str, monitor: Watching, window: Window = None) -> Response:
+@router.get("/thresholds", response_model=list[answers.Thresholds])
+async def thresholds(hosted: NamedTrigger, window: Window = None) -> Response:
     """The thresholds of the paths with a rank, over time."""
-    return JSONResponse(await monitor.thresholds(name, window))
+    return await json_from(reports.thresholds, Snapshot.of(hosted), window)
 
 
-@router.post(
-    "/v1/triggers/{name}/labels", response_model=answers.Labelled, openapi_extra=schemas.request(schemas.TABLES_IN)
-)
+@router.post("/labels", response_model=answers.Labelled, openapi_extra=schemas.body(schemas.TABLES_IN))
 async def label(
-    name: str,
+    hosted: NamedTrigger,
     request: Request,
-    engine: Running,
-    monitor: Watching,
+    monitor: TheMonitor,
     dialect: TextOptions,
     label: Annotated[str | None, Query(description="The column. Default: `label`, or the only other one.")] = None,
     positive: Positive = None,
     random: Annotated[bool, Query(description="These events were chosen at random to be labelled.")] = False,
 ) -> Response:
     """Label kept events, by the menu's ids. The last label of an id wins, and a null takes it back."""
-    ids, body = engine.hosted(name).active().menu.id, await body_of(request, engine, table=True)
+    ids = hosted.active().menu.id
+    body = await body_of(request, table=True)
     table, _ = body.rest(label_hints(ids, label), dialect)
-    return _json(await monitor.truth.add(name, table or (), label, positive, random))
+    return await json_of(await monitor.labelling.add(hosted.name, table or (), label, positive, random))
 
 
-@router.get("/v1/triggers/{name}/efficiency", response_model=answers.Efficiency)
+@router.get("/efficiency", response_model=answers.Efficiency)
 async def efficiency(
     name: str,
-    monitor: Watching,
+    monitor: TheMonitor,
     window: Window = None,
     menu: Annotated[str | None, Query(description="A menu's hash. Default: the newest with labels.")] = None,
     positive: Positive = None,
 ) -> Response:
     """Precision, and efficiency on the whole stream, from the labels."""
-    return JSONResponse(await monitor.truth.efficiency(name, window, menu, positive))
+    return await json_of(await monitor.labelling.efficiency(name, window, menu, positive))
 
 
 @router.post(
-    "/v1/triggers/{name}/retrain",
+    "/retrain",
     status_code=201,
     response_model=Card,
-    responses={202: {"model": JobState, "description": "Training has started; poll the Location."}},
+    responses=STARTED,
+    openapi_extra={"parameters": _OPTION_PARAMETERS},
 )
 async def retrain(
     name: str,
     request: Request,
-    monitor: Watching,
+    monitor: TheMonitor,
     model: Annotated[str | None, Query(description="An alias, or a model. Default: the menu's only one.")] = None,
-    prefer: Annotated[str, Header(description="`respond-async` to get a job instead of waiting.")] = "",
+    prefer: Prefer = "",
 ) -> Response:
     """Train a new version of a model on the labelled events and their weights. It is not activated.
 
     Training options in the query replace those of the model's card.
     """
-    query, known = request.query_params, Options.model_fields.keys() - {"weight", *Dialect.model_fields}
-    if strange := sorted(query.keys() - known - {"model"}):
-        raise Invalid(no_such("option", strange[0], sorted(known)))
-    given = {
-        key: query.getlist(key) if isinstance(Options.model_fields[key].default, list) else query[key]
-        for key in known & query.keys()
-    }
-    job = await monitor.truth.retrain(name, model, given)
-    return await job_answer(job.name, job, prefer)
+    query = request.query_params
+    given = {key: query.getlist(key) if is_list else query[key] for key, is_list in _OPTIONS.items() if key in query}
+    return await job_answer(await monitor.labelling.retrain(name, model, given), prefer)
 
 
-@router.get("/v1/triggers/{name}/drift", response_model=answers.Drift)
-async def drift(name: str, monitor: Watching, step: Step = None) -> Response:
+@router.get("/drift", response_model=answers.Drift)
+async def drift(name: str, monitor: TheMonitor, step: Step = None) -> Response:
     """The stream against each model's training events, and each path against its usual share."""
-    return JSONResponse(await monitor.drift(name, step))
+    return await json_of(await monitor.drift(name, step))
 
 
-@router.get("/v1/triggers/{name}/newest", response_model=list[dict[str, Any]])
+@router.get("/newest", response_model=list[dict[str, Any]])
 async def newest(
-    name: str, engine: Running, errors: Errors = False, limit: Annotated[int, Query(ge=1, le=100)] = 8
+    hosted: NamedTrigger, errors: Errors = False, limit: Annotated[int, Query(ge=1, le=100)] = 8
 ) -> Response:
     """The newest stored events, with a few of their values as text."""
-    return _json(await inspection.newest(engine, name, ERRORS if errors else KEPT, limit))
+    return await json_from(inspection.newest, hosted, ERRORS if errors else KEPT, limit)
 
 
-@router.get("/v1/triggers/{name}/explain/{seq}", response_model=dict[str, Any])
+@router.get("/explain/{seq}", response_model=dict[str, Any])
 async def explain_stored(
-    name: str, seq: Annotated[int, Path(ge=1, le=MAX_SEQ)], engine: Running, errors: Errors = False
+    hosted: NamedTrigger, seq: Annotated[int, Path(ge=1, le=MAX_SEQ)], engine: TheEngine, errors: Errors = False
 ) -> Response:
     """A stored event's values as text, each condition's value for it, and what lies behind its scores."""
-    return _json(await inspection.one(engine, name, ERRORS if errors else KEPT, seq))
-
-
-def _json(answer: Any) -> Response:
-    return Response(dump_json(answer), media_type="application/json")
-
-
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(monitor: Watching) -> Response:
-    """Everything here, for Prometheus."""
-    return Response(await monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> Response:
-    return await static("index.html")
-
-
-@router.get("/static/{file}", include_in_schema=False)
-async def static(file: str) -> Response:
-    if file not in _FILES:
-        raise NotFound("the dashboard has no such file")
-    return FileResponse(_FILES[file], headers=_PAGE_HEADERS)
+    return await json_of(await inspection.explain_stored(engine.catalogue, hosted, ERRORS if errors else KEPT, seq))

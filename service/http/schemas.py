@@ -82,11 +82,26 @@ _MENU = {"schema": {"$ref": "#/components/schemas/Menu"}}
 MENUS = {"application/yaml": _MENU, "application/json": _MENU}
 
 
-def request(content: dict[str, Any]) -> dict[str, Any]:
+def _counting_headers(descriptions: dict[str, str]) -> dict[str, Any]:
+    return {name: {"description": text, "schema": {"type": "integer"}} for name, text in descriptions.items()}
+
+
+Responses = dict[int | str, dict[str, Any]]
+_COUNTS = {
+    "Sieve-Seen": "With a table: the events of the request.",
+    "Sieve-Kept": "With a table: the events in it.",
+    "Sieve-Errors": "With a table: the events that some path could not decide. They are in the error stream.",
+}
+_OTHER_THAN_JSON = {name: content for name, content in TABLES.items() if name != Format.JSON.value}
+KEPT_EVENTS: Responses = {200: {"content": _OTHER_THAN_JSON, "headers": _counting_headers(_COUNTS)}}
+PAGE: Responses = {200: {"content": TABLES_OUT, "headers": _counting_headers({"Sieve-Cursor": "The next `after`."})}}
+
+
+def body(content: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-def refusals() -> dict[int | str, dict[str, Any]]:
+def refusals() -> Responses:
     content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {
         "4XX": {"description": "Refused; nothing changed.", "content": content},

@@ -64,6 +64,10 @@ def _bound(settings: Settings) -> Iterator[socket.socket]:
 
 
 async def _run(settings: Settings, database: Database, listener: socket.socket, access: Access, address: str) -> None:
+    # The loop's own handler would log the text of an error, and the arguments of the callback that raised it.
+    asyncio.get_running_loop().set_exception_handler(
+        lambda _, context: log.error("a task of the event loop failed", exc_info=context.get("exception"))
+    )
     engine = Engine(settings, database)
     await engine.start()
     jobs = Jobs(engine)

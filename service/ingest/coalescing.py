@@ -17,8 +17,8 @@ SMALL_BODY = 1 << 18
 _MOST_BYTES = 1 << 21
 
 
-class Request(NamedTuple):
-    """One that is to be answered with its counts."""
+class SmallRequest(NamedTuple):
+    """A request that is to be answered with its counts."""
 
     call: Call
     #: It must stay where it is until the answer.
@@ -28,41 +28,45 @@ class Request(NamedTuple):
     fingerprint: bytes
 
 
-class _Gathering:
+class _Group:
     def __init__(self) -> None:
-        self.requests: list[Request] = []
+        self.requests: list[SmallRequest] = []
         self.answers: list[asyncio.Future[bytes]] = []
         self.cost = self.received = 0.0
 
 
-#: Those that still take requests, by what their requests have in common.
-_open: dict[object, _Gathering] = {}
+#: The groups that still take requests, by what their requests have in common.
+_open: dict[object, _Group] = {}
 _tasks: set[asyncio.Task[None]] = set()
 
 
-def gather(request: Request) -> asyncio.Future[bytes]:
+def coalesce(request: SmallRequest) -> asyncio.Future[bytes]:
     """The answer to a request, once its events are on disk."""
-    call, batch, loop = request.call, request.batch, asyncio.get_running_loop()
-    common, cost = (call.trigger, call.input_rate, batch.layout), batch.rows * call.trigger.program.cost
-    gathering = _open.get(common)
-    if gathering is None or gathering.cost + cost > INLINE / 2 or gathering.received > _MOST_BYTES:
-        gathering = _open[common] = _Gathering()
-        _tasks.add(task := loop.create_task(_close(common, gathering)))  # It starts once this turn's reads are done.
+    call = request.call
+    loop = asyncio.get_running_loop()
+    common = call.trigger, call.input_rate, request.batch.layout
+    cost = request.batch.rows * call.trigger.program.cost
+    group = _open.get(common)
+    if group is None or group.cost + cost > INLINE / 2 or group.received > _MOST_BYTES:
+        group = _open[common] = _Group()
+        task = loop.create_task(_close(common, group))  # It starts once this turn's reads are done.
+        _tasks.add(task)
         task.add_done_callback(_tasks.discard)
-    gathering.cost += cost
-    gathering.received += request.received
-    gathering.requests.append(request)
-    gathering.answers.append(answer := loop.create_future())
+    group.cost += cost
+    group.received += request.received
+    group.requests.append(request)
+    answer = loop.create_future()
+    group.answers.append(answer)
     return answer
 
 
-async def _close(common: object, gathering: _Gathering) -> None:
-    if _open.get(common) is gathering:
+async def _close(common: object, group: _Group) -> None:
+    if _open.get(common) is group:
         del _open[common]
-    await _judge(gathering.requests, gathering.answers)
+    await _judge(group.requests, group.answers)
 
 
-async def _judge(requests: list[Request], futures: list[asyncio.Future[bytes]]) -> None:
+async def _judge(requests: list[SmallRequest], futures: list[asyncio.Future[bytes]]) -> None:
     try:
         batch = concatenated([each.batch for each in requests])
         intake = Intake(requests[0].call, partial(_reply, requests))
@@ -83,10 +87,10 @@ async def _judge(requests: list[Request], futures: list[asyncio.Future[bytes]]) 
         resolve(future, failure, answer)
 
 
-def _reply(requests: list[Request], result: Result) -> Reply[list[bytes]]:
+def _reply(requests: list[SmallRequest], result: Result) -> Reply[list[bytes]]:
     answers = summaries(result, [request.batch.rows for request in requests])
     keys = [
-        key_row(request.key, request.fingerprint, Format.JSON, answer)
+        key_row(request.key, request.fingerprint, (Format.JSON, answer, None))
         for request, answer in zip(requests, answers, strict=True)
         if request.key
     ]

@@ -12,8 +12,9 @@ from ...filters.result import Result
 from ...filters.runner import Run, Superseded
 from ...filters.stages.clock import Clock
 from ...filters.trigger import Trigger
-from ..engine import Engine, HostedTrigger
+from ..engine import Engine
 from ..errors import Unavailable
+from ..hosted import HostedTrigger
 from ..store.chunks import KEPT, Chunk, chunks_of
 from ..store.journal import Entry
 from ..store.writer import Row

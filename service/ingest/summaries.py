@@ -1,4 +1,4 @@
-"""The JSON answer that sums up what became of a request's events."""
+"""The answers that sum up what became of a request's events."""
 
 import json
 from functools import lru_cache
@@ -13,13 +13,19 @@ def summary(counts: Counts) -> bytes:
     return _template(counts.scheme) % (counts.seen, counts.kept, counts.errors, *counts.by_path("kept").tolist())
 
 
+def count_headers(counts: Counts) -> dict[str, str]:
+    """For an answer whose body is the kept events, and so cannot tell rejected events from undecided ones."""
+    return {"sieve-seen": str(counts.seen), "sieve-kept": str(counts.kept), "sieve-errors": str(counts.errors)}
+
+
 def summaries(result: Result, sizes: list[int]) -> list[bytes]:
     """The summary of each request of a batch, given how many events each has."""
     if len(sizes) == 1:
         return [summary(result.total)]
     scheme = result.total.scheme
     table = np.zeros((len(sizes), 3 + len(scheme.paths)), np.int64)
-    seen, kept, errors, by_path = table[:, 0], table[:, 1], table[:, 2], table[:, 3:]
+    seen, kept, errors = table.T[:3]
+    by_path = table[:, 3:]
     seen[:] = sizes
     ends = seen.cumsum()
     for outcome in result.outcomes:

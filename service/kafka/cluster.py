@@ -15,7 +15,8 @@ from ...events.errors import SieveError
 from ...events.limits import Allowance
 from ...filters.accounting.kept_columns import WEIGHT
 from ...filters.evaluation.sample import Drawn
-from ..engine import Engine, HostedTrigger
+from ..engine import Engine
+from ..hosted import HostedTrigger
 from . import heartbeats as gossip
 from . import topics
 from .broker import Broker, is_end

@@ -14,7 +14,8 @@ from ...events.errors import SieveError, Unreadable
 from ...events.limits import Allowance
 from ...filters.accounting.counts import Counts
 from ...filters.accounting.kept_columns import MENU, REPLAY, SEQ, TIME
-from ..engine import Engine, HostedTrigger
+from ..engine import Engine
+from ..hosted import HostedTrigger
 from ..logs import log
 from ..store import chunks
 from ..store.journal import Entry

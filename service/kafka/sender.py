@@ -15,9 +15,9 @@ from ...events.errors import SieveError
 from ...events.formats.hints import Hints
 from ...filters.evaluation.ids import id_keys
 from ...filters.trigger import checked_rate
-from ..engine import check_name
 from ..errors import Unavailable
 from ..inputs import dump_hints
+from ..names import check_name
 from . import topics
 from .broker import Broker
 from .control import latest

@@ -13,9 +13,9 @@ from functools import partial
 from ...events.errors import Invalid
 from ...events.limits import Allowance
 from ...filters.trigger import Trigger
-from ..engine import check_name
 from ..errors import Unavailable
 from ..logs import log, start_logging
+from ..names import check_name
 from ..settings import Settings
 from ..warmup import warm_up
 from . import topics

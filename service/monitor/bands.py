@@ -1,19 +1,18 @@
 """Whether each path keeps as much of the stream as it usually does."""
 
 import itertools
-import sqlite3
 from typing import Any
 
 import numpy as np
 
-from ...filters.accounting.totals import Totals
 from ...filters.evaluation.program import Program
 from ...models.intervals import binomial, binomials
-from ..store.ledger import Ledger
 from .rates import periods
+from .snapshot import Snapshot
 
 #: The history is taken in so many steps of so many seconds; those of a young trigger are shorter.
-_STEPS, _STEP = 288, 300
+_STEPS = 288
+_STEP = 300
 #: A band spans the usual steps but the outermost tenths, as far as they are more than noise, and this factor beyond.
 _SLACK = 1.5
 _TAIL = 0.0005
@@ -21,12 +20,10 @@ _TAIL = 0.0005
 _MISSED = 15
 
 
-def bands(
-    ledger: Ledger, counts: Totals, program: Program, connection: sqlite3.Connection, step: float | None, now: float
-) -> dict[str, dict[str, Any]]:
-    step = step or min(max((now - ledger.created) // 8, 1), _STEP)
-    steps = periods(ledger, counts, connection, _STEPS * step, step, now)
-    era = counts.era.number, counts.era.scheme.menu_hash
+def bands(snapshot: Snapshot, program: Program, step: float | None) -> dict[str, dict[str, Any]]:
+    step = step or min(max((snapshot.now - snapshot.hosted.ledger.created) // 8, 1), _STEP)
+    steps = periods(snapshot, _STEPS * step, step)
+    era = snapshot.totals.era.number, program.menu_hash
     present = [own.present for *_, own in steps if (own.era.number, own.era.scheme.menu_hash) == era]
     seen = [own.seen for own in present]
     by_step = {name: [own.by_path(name).tolist() for own in present] for name in ("passed", "kept", "would_keep")}

@@ -1,5 +1,6 @@
 """How far the stream's features and scores lie from those that a model was trained on."""
 
+import time
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from ...models.model import Model
 #: Drift is a distance that is above this beyond doubt.
 LIMIT = 0.1
 #: The newest periods with so many sampled events are compared; with fewer than the least, nothing is said.
-_EVENTS, _LEAST = 4000, 100
+_EVENTS = 4000
+_LEAST = 100
 #: Two samples of one distribution lie further apart than this, over the root of their size, one time in twenty.
 _NOISE = 1.36
 
@@ -30,6 +32,9 @@ class Drift:
 
     def __init__(self) -> None:
         self._periods: dict[str, deque[_Period]] = {}
+        #: When it was last updated, and that report by the hash of its menu.
+        self.updated = 0.0
+        self.latest: dict[str, dict[str, dict[str, Any]]] = {}
 
     def update(self, trigger: Trigger) -> dict[str, dict[str, Any]]:
         """Close the period of the trigger's sample, and report on each model by its alias."""
@@ -42,10 +47,13 @@ class Drift:
                 periods.append(_count(model, drawn))
                 while sum(period.events for period in periods) - periods[0].events >= _EVENTS:
                     periods.popleft()
-        return {
+        report = {
             alias: {"model": trigger.menu.models[alias]} | _compare(model, list(self._periods[model.digest]))
             for alias, model in models.items()
         }
+        self.updated = time.monotonic()
+        self.latest = {trigger.program.menu_hash: report}
+        return report
 
 
 def _count(model: Model, drawn: list[Drawn]) -> _Period:
@@ -58,12 +66,15 @@ def _count(model: Model, drawn: list[Drawn]) -> _Period:
 
 
 def _compare(model: Model, periods: list[_Period]) -> dict[str, Any]:
-    events, squares = sum(period.events for period in periods), sum(period.squares for period in periods)
-    if not (profile := model.profile) or events < _LEAST or not squares:
+    events = sum(period.events for period in periods)
+    squares = sum(period.squares for period in periods)
+    profile = model.profile
+    if not profile or events < _LEAST or not squares:
         return {"status": "learning" if profile else "no profile", "events": events, "mix": {}, "features": {}}
     masses = np.sum([period.masses for period in periods], 0)
     total = masses[0].sum()
-    stream, classes = masses.cumsum(1) / total, profile.shares.cumsum(2)
+    stream = masses.cumsum(1) / total
+    classes = profile.shares.cumsum(2)
     mix = _best_mix(classes, stream)
     noise = _NOISE * np.sqrt(squares / total**2 + np.sum(mix**2 / np.maximum(profile.events, 1)))
     gaps = stream - np.tensordot(mix, classes, 1)

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import json
-import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -18,12 +16,13 @@ from ...events.formats.hints import INEXACT
 from ...events.formats.json.writer import json_values
 from ...events.kernels.jit import Array
 from ...filters.evaluation.ids import id_keys
-from ...models.model import Model
-from ..engine import Engine
-from .kept import Index
+from ..hosted import HostedTrigger
+from ..store.labels import Label, StoredLabels, stored_labels
+from ..store.writer import Writer
+from .kept_index import KeptIndex
 
-Label = bool | int | str
-_MOST_CLASSES, _EXAMPLES = 1000, 20
+_MOST_CLASSES = 1000
+_EXAMPLES = 20
 
 
 class Posted(NamedTuple):
@@ -35,9 +34,11 @@ class Posted(NamedTuple):
     classes: list[Label]
 
 
-def read(batches: Iterable[Batch], ids: list[str], column: str | None) -> Posted:
+def read_labels(batches: Iterable[Batch], ids: list[str], column: str | None) -> Posted:
     """The labels are in `column`; by default in the one named label, or else the only one that is no id."""
-    parts, keys, codes = [], [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
+    parts = []
+    keys = [np.empty(0, np.uint64)]
+    codes = [np.empty(0, np.int32)]
     classes: dict[Label | None, int] = {None: 0}
     for batch in (batch for batch in batches if batch.rows):
         keys.append(id_keys(batch, ids))
@@ -74,59 +75,89 @@ def _label(value: Any, column: str) -> Label | None:
     raise Invalid(f'column "{column}" holds {value!r:.40}; a label is text, a whole number, true or false')
 
 
-def has_labels(connection: sqlite3.Connection, trigger: int) -> bool:
-    return bool(connection.execute("SELECT 1 FROM labels WHERE trigger = ?", (trigger,)).fetchone())
+class TriggerLabels:
+    """A trigger's labels, in the index of its kept events. Callers take turns."""
 
-
-class Labels:
-    """A trigger's labels. Callers take turns."""
-
-    def __init__(self, engine: Engine, name: str, ids: list[str]) -> None:
-        self._engine, self._number, self.index = engine, engine.hosted(name).ledger.number, Index(engine, name, ids)
+    def __init__(self, hosted: HostedTrigger, ids: list[str]) -> None:
+        self.hosted = hosted
+        self.index = KeptIndex(hosted, ids)
         #: The code of each class in the index, by its first spelling.
         self.codes: dict[Label, int] = {}
         #: The class that was last said to be the signal.
-        self.positive: str | None = None
+        self._positive: str | None = None
 
     async def restore(self) -> None:
         await self.index.catch_up()
         await asyncio.to_thread(self._restore)
 
     def _restore(self) -> None:
-        with self._engine.database.reading() as connection:
-            query = "SELECT seqs, codes, classes, random, positive FROM labels WHERE trigger = ? ORDER BY id"
-            stored = connection.execute(query, (self._number,)) if has_labels(connection, self._number) else ()
-            known = np.ascontiguousarray(self.index.rows["seq"])
-            for seqs, codes, classes, random, positive in stored:
-                places, found = _find(known, np.frombuffer(seqs, "<i8"))
-                self._apply(places[found], np.frombuffer(codes, "<i4")[found], json.loads(classes), random, positive)
+        known = np.ascontiguousarray(self.index.rows["seq"])
+        for stored in stored_labels(self.hosted.database, self.hosted.ledger.number):
+            places, found = _find(known, stored.seqs)
+            self._apply(places[found], stored._replace(codes=stored.codes[found]))
+        self._label_repeats(0)
 
-    def _apply(self, places: Array, codes: Array, classes: list[Label], random: bool, positive: str | None) -> None:
-        spellings = {_name(label): label for label in self.codes}
-        classes = [spellings.setdefault(_name(label), label) for label in classes]
-        own = np.array([0, *(self.codes.setdefault(label, len(self.codes) + 1) for label in classes)], np.int32)
-        rows, self.positive = self.index.rows, positive or self.positive
-        rows["label"][places] = own[codes]
-        rows["random"][places] = (rows["random"][places] | bool(random)) & (codes > 0)  # A correction changes no draw.
-
-    async def add(self, posted: Posted, random: bool, positive: str | None) -> dict[str, Any]:
+    async def catch_up(self) -> None:
+        start = len(self.index.rows)
         await self.index.catch_up()
-        places, codes, unknown = await asyncio.to_thread(self._join, posted)
-        if len(places):
-            blobs = self.index.rows["seq"][places].astype("<i8").tobytes(), codes.astype("<i4").tobytes()
-            row = self._number, *blobs, json.dumps(posted.classes), random, positive
-            await self._engine.writer.write(("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?)", row))
-            self._apply(places, codes, posted.classes, random, positive)
-        examples = _ids_at(posted.ids, unknown[:_EXAMPLES])
-        return {"received": len(posted.keys), "labelled": len(places), "unknown": len(unknown), "unknown_ids": examples}
+        await asyncio.to_thread(self._label_repeats, start)
 
-    def _join(self, posted: Posted) -> tuple[Array, Array, Array]:
-        """The places in the index that get a label, their codes, and the rows of the table that name no kept event."""
+    def _label_repeats(self, start: int) -> None:
+        """A repeat that was stored after its event was labelled has that label too."""
+        rows = self.index.rows
+        new = rows[start:]
+        repeats = start + np.flatnonzero(new["repeat"] & (new["label"] == 0) & (new["key"] != 0))
+        if len(repeats):
+            newest_first = np.flatnonzero(rows["label"])[::-1]
+            keys, firsts = np.unique(rows["key"][newest_first], return_index=True)
+            places, found = _find(keys, rows["key"][repeats])
+            rows["label"][repeats[found]] = rows["label"][newest_first[firsts[places[found]]]]
+
+    def _apply(self, places: Array, stored: StoredLabels) -> None:
+        spellings = {_folded(label): label for label in self.codes}
+        classes = [spellings.setdefault(_folded(label), label) for label in stored.classes]
+        own = np.array([0, *(self.codes.setdefault(label, len(self.codes) + 1) for label in classes)], np.int32)
+        self._positive = stored.positive or self._positive
+        rows = self.index.rows
+        rows["label"][places] = own[stored.codes]
+        # A correction does not change whether an event was chosen at random.
+        rows["random"][places] = (rows["random"][places] | stored.random) & (stored.codes > 0)
+
+    async def add(self, writer: Writer, posted: Posted, random: bool, positive: str | None) -> dict[str, Any]:
+        places, seqs, codes, answer = await asyncio.to_thread(self._join, posted)
+        if len(places):
+            stored = StoredLabels(seqs, codes, posted.classes, random, positive)
+            await writer.write(await asyncio.to_thread(stored.statement, self.hosted.ledger.number))
+            await asyncio.to_thread(self._apply, places, stored)
+        return answer
+
+    def _join(self, posted: Posted) -> tuple[Array, Array, Array, dict[str, Any]]:
+        """The places in the index that get a label, their `sieve_seq` and codes, and the answer to the request."""
+        rows = self.index.rows
         keys, from_the_end, own = np.unique(posted.keys[::-1], return_index=True, return_inverse=True)
-        where, found = _find(keys, self.index.rows["key"])
-        (places,) = (found & (self.index.rows["key"] != 0)).nonzero()
+        where, found = _find(keys, rows["key"])
+        places = np.flatnonzero(found & (rows["key"] != 0))
         unknown = np.flatnonzero(np.bincount(where[places], minlength=len(keys))[own[::-1]] == 0)
-        return places, posted.codes[::-1][from_the_end[where[places]]], unknown
+        answer = {
+            "received": len(posted.keys),
+            "labelled": int(np.count_nonzero(~rows["repeat"][places])),
+            "unknown": len(unknown),
+            "unknown_ids": _ids_at(posted.ids, unknown[:_EXAMPLES]),
+        }
+        return places, rows["seq"][places], posted.codes[::-1][from_the_end[where[places]]], answer
+
+    def signal(self, stated: str | None, more_classes: Iterable[Label] = ()) -> Label:
+        """The class that is wanted: the stated one, else that of a model with such classes, else true or 1."""
+        stated = stated or self._positive
+        by_name = {_folded(label): label for label in (*self.codes, *more_classes)}
+        trigger = self.hosted.trigger
+        for model in trigger.program.models.values() if trigger else ():
+            if not stated and model.positive is not None and by_name.keys() <= set(map(_folded, model.classes)):
+                stated = str(model.classes[model.positive])
+        if not stated and not by_name.keys() <= {"1", "0", "-1"}:
+            names = listing(map(str, by_name.values()))
+            raise Invalid(f"the labels are {names}; say which is the signal with `positive`")
+        return by_name.get(_folded(stated or 1), stated or 1)
 
 
 def _find(ascending: Array, wanted: Array) -> tuple[Array, Array]:
@@ -137,25 +168,15 @@ def _find(ascending: Array, wanted: Array) -> tuple[Array, Array]:
 
 
 def _ids_at(parts: list[Batch], rows: Array) -> list[dict[str, Any]]:
-    starts, ids = np.cumsum([0, *(part.rows for part in parts)]), []
+    starts = np.cumsum([0, *(part.rows for part in parts)])
+    ids = []
     for row, part in zip(rows.tolist(), starts.searchsorted(rows, "right") - 1, strict=True):
         event = parts[part].arrow.slice(row - starts[part], 1)
         ids.append({field.name: json_values(event[field.name], field)[0] for field in event.schema})
     return ids
 
 
-def _name(label: Label) -> str:
+def _folded(label: Label) -> str:
     """What is the same however a format spells a class."""
     name = str(label).casefold()
     return {"true": "1", "false": "0"}.get(name, name)
-
-
-def signal_among(classes: Iterable[Label], stated: str | None, models: Iterable[Model]) -> Label:
-    """The class that is wanted: the stated one, else the positive one of a model with such classes, else true or 1."""
-    by_name = {_name(label): label for label in classes}
-    for model in models:
-        if not stated and model.positive is not None and by_name.keys() <= set(map(_name, model.classes)):
-            stated = str(model.classes[model.positive])
-    if not stated and not by_name.keys() <= {"1", "0", "-1"}:
-        raise Invalid(f"the labels are {listing(map(str, by_name.values()))}; say which is the signal with `positive`")
-    return by_name.get(_name(stated or 1), stated or 1)

@@ -2,16 +2,15 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ...filters.accounting.totals import Totals
-from ...filters.evaluation.program import Program
 from ..engine import Engine
 from . import rates
+from .snapshot import Snapshot
 
 #: Of a trigger's pairs of paths, a path's steps, and a model's features, only so many get a series.
 MOST = 32
@@ -39,7 +38,7 @@ _COUNTERS = {
     "path_cut_left": "Events that a path's first conditions did not reject, under the active menu.",
 }
 _GAUGES = {
-    "store_up": "Whether the last commit succeeded.",
+    "store_up": "Whether events can be stored.",
     "upkeep_up": "Whether archiving and retention last succeeded.",
     "archive_bytes": "The size of the Parquet archive.",
     "in_flight_bytes": "What the requests under way hold.",
@@ -66,16 +65,6 @@ _GAUGES = {
 
 #: A metric's name, its value, and its labels.
 Point = tuple[str, float, dict[str, str]]
-
-
-class Snapshot(NamedTuple):
-    """Of one trigger."""
-
-    counts: Totals
-    program: Program | None
-    thresholds: dict[str, float | None]
-    drift: dict[str, Any]
-    efficiency: dict[str, Any]
 
 
 def of_service(engine: Engine) -> list[Point]:
@@ -110,15 +99,14 @@ def of_cluster(status: dict[str, Any]) -> Iterator[Point]:
             yield "kafka_workers", count, trigger | {"ready": str(ready).lower()}
 
 
-def exposition(snapshots: dict[str, Snapshot], service: Iterable[Point]) -> bytes:
-    points = [
-        (metric, value, {"trigger": name} | labels)
-        for name, snapshot in snapshots.items()
-        for source in (_counts, _paths, _drift, _labels)
-        for metric, value, labels in source(snapshot)
-    ]
+def of_trigger(name: str, snapshot: Snapshot, drift: dict[str, Any], efficiency: dict[str, Any]) -> list[Point]:
+    points = [*_counts(snapshot), *_paths(snapshot), *_drift(drift), *_labels(snapshot, efficiency)]
+    return [(metric, value, {"trigger": name} | labels) for metric, value, labels in points]
+
+
+def exposition(points: list[Point]) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Points([*points, *service]))
+    registry.register(_Points(points))
     ProcessCollector(registry=registry)
     return generate_latest(registry)
 
@@ -138,7 +126,7 @@ class _Points(Collector):
 
 
 def _counts(snapshot: Snapshot) -> Iterator[Point]:
-    named = snapshot.counts.named()
+    named = snapshot.totals.named()
     yield "trigger_active", bool(snapshot.program), {}
     yield from ((f"events_{count}", named[count,], {}) for count in ("seen", "kept", "errors"))
     yield from ((f"bytes_{count}", named[f"{count}_bytes",], {}) for count in ("seen", "kept"))
@@ -146,40 +134,41 @@ def _counts(snapshot: Snapshot) -> Iterator[Point]:
 
 
 def _paths(snapshot: Snapshot) -> Iterator[Point]:
-    if not (program := snapshot.program):
+    program = snapshot.program
+    if not program:
         return
-    named, report = snapshot.counts.named(), snapshot.counts.report()
-    for rule, left in zip(program.rules, rates.steps_left(snapshot.counts.present, program).values(), strict=True):
+    named = snapshot.totals.named()
+    report = snapshot.totals.report()
+    thresholds = snapshot.thresholds()
+    for rule, left in zip(program.rules, rates.steps_left(snapshot.totals.present, program).values(), strict=True):
         path = {"path": rule.name}
         yield from ((f"path_{name}", count, path) for name, count in report["paths"][rule.name].items())
         yield "path_shared", rates.shared(named, rule.name), path
         yield from (("path_cut_left", n, path | {"cuts": str(cuts)}) for cuts, n in enumerate(left[:-2][:MOST]))
-        if (threshold := snapshot.thresholds.get(rule.name)) is not None:
-            yield "path_threshold", threshold, path
-        if (budget := rule.budget_hz) is not None:
-            yield "path_budget_hz", budget, path
+        gauges = {"path_threshold": thresholds.get(rule.name), "path_budget_hz": rule.budget_hz}
+        yield from ((name, value, path) for name, value in gauges.items() if value is not None)
     pairs = {key[1:]: count for key, count in rates.overlaps(named).items() if program.paths.keys() >= set(key[1:])}
     for pair in heapq.nlargest(MOST, pairs, pairs.__getitem__):
         yield "path_overlap", pairs[pair], dict(zip(("path", "other"), pair, strict=True))
 
 
-def _drift(snapshot: Snapshot) -> Iterator[Point]:
-    for path, own in snapshot.drift["paths"].items():
+def _drift(drift: dict[str, Any]) -> Iterator[Point]:
+    for path, own in drift["paths"].items():
         yield "path_out_of_band", (own["status"] == "high") - (own["status"] == "low"), {"path": path}
         yield "path_silent", own["status"] == "silent", {"path": path}
         for end, share in zip(("low", "high"), own["band"] or (), strict=False):
             yield "path_band", share, {"path": path, "end": end}
-    for alias, own in snapshot.drift["models"].items():
+    for alias, own in drift["models"].items():
         yield "model_drifted", own["status"] == "drifted", {"model": alias}
         distances = {name: feature["distance"] for name, feature in own["features"].items()}
         for name in heapq.nlargest(MOST, distances, distances.__getitem__):
             yield "drift_distance", distances[name], {"model": alias, "feature": name}
 
 
-def _labels(snapshot: Snapshot) -> Iterator[Point]:
+def _labels(snapshot: Snapshot, efficiency: dict[str, Any]) -> Iterator[Point]:
     active = snapshot.program.paths if snapshot.program else {}
-    paths = [("path_", own, {"path": path}) for path, own in snapshot.efficiency["paths"].items() if path in active]
-    for prefix, own, labels in [("", snapshot.efficiency, {}), *paths]:
+    paths = [("path_", own, {"path": path}) for path, own in efficiency["paths"].items() if path in active]
+    for prefix, own, labels in [("", efficiency, {}), *paths]:
         if own.get("labelled_share") is not None:
             yield f"{prefix}labelled_ratio", own["labelled_share"], labels
         for name in ("precision", "efficiency"):

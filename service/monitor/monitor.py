@@ -1,22 +1,22 @@
-"""Answers every question about what the triggers are doing. The work is done on threads, from copies of the counts."""
+"""Answers every question about what the triggers are doing. The work is done on threads, from snapshots."""
 
 import asyncio
 import contextlib
-import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-from ..engine import Engine, HostedTrigger
-from ..logs import log
+from ..engine import Engine
+from ..hosted import HostedTrigger
+from ..logs import log_failure
 from ..training.jobs import Jobs
-from . import metrics, rates
+from . import metrics
 from .bands import bands
 from .drift import LIMIT, Drift
-from .truth import Truth
+from .labelling import Labelling
+from .snapshot import Snapshot
 
-T = TypeVar("T")
 #: The longest that a period of a trigger's sample lasts, in seconds.
 _PERIOD = 15
 
@@ -25,10 +25,9 @@ class Monitor:
     def __init__(self, engine: Engine, jobs: Jobs, cluster: Callable[[], dict[str, Any]] | None = None) -> None:
         """`cluster` gives the status of the Kafka cluster, if there is one."""
         self.cluster = cluster or (lambda: {"broker": None, "faults": [], "triggers": {}})
-        self._engine, self.truth = engine, Truth(engine, jobs)
+        self.labelling = Labelling(engine, jobs)
+        self._engine = engine
         self._drifts: defaultdict[str, Drift] = defaultdict(Drift)
-        #: By trigger: when its sample was last looked at, under which menu, and what that showed.
-        self._sampled: dict[str, tuple[float, str, dict[str, Any]]] = {}
         self._sampling = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -41,93 +40,54 @@ class Monitor:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self.truth.close()
+        self.labelling.close()
 
     async def _keep_sampling(self) -> None:
         while True:
             await asyncio.sleep(_PERIOD / 5)
-            for hosted in list(self._engine.triggers.values()):
-                if time.monotonic() - self._sampled.get(hosted.name, (0,))[0] >= _PERIOD:
-                    with _logged(f'measure the drift of "{hosted.name}"'):
-                        await self._look_at_sample(hosted)
+            for name, hosted in list(self._engine.triggers.items()):
+                if time.monotonic() - self._drifts[name].updated >= _PERIOD:
+                    with _logged(f'cannot measure the drift of "{name}"'):
+                        await self._update_drift(hosted)
 
     async def _restore_labels(self) -> None:
         for name in list(self._engine.triggers):
-            with _logged(f'read the labels of "{name}"'):
-                await self.truth.efficiency(name)
+            with _logged(f'cannot read the labels of "{name}"'):
+                await self.labelling.efficiency(name)
 
-    async def _look_at_sample(self, hosted: HostedTrigger) -> None:
+    async def _update_drift(self, hosted: HostedTrigger) -> None:
         async with self._sampling:
-            if (trigger := hosted.trigger) and trigger.sample:
-                report = await asyncio.to_thread(self._drifts[hosted.name].update, trigger)
-                self._sampled[hosted.name] = time.monotonic(), trigger.program.menu_hash, report
-
-    async def _reading(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        def read() -> T:
-            with self._engine.database.reading() as connection:
-                return work(connection)
-
-        return await asyncio.to_thread(read)
-
-    async def rates(self, name: str, window: float | None) -> dict[str, Any]:
-        hosted = self._engine.hosted(name)
-        ledger, trigger = hosted.ledger, hosted.trigger
-        program, counts, thresholds = trigger.program if trigger else None, ledger.totals, _thresholds(hosted)
-        report = await self._reading(
-            lambda connection: rates.rates(*ledger.window(counts, connection, window, time.time()), program)
-        )
-        for rule in program.rules if program else ():
-            report["paths"][rule.name] |= {"budget_hz": rule.budget_hz} if rule.budget_hz else {}
-        for path, threshold in thresholds.items():
-            report["paths"][path]["threshold"] = threshold
-        return report | {"menu": program.menu_hash if program else None}
-
-    async def history(self, name: str, window: float | None, step: float | None) -> list[dict[str, Any]]:
-        ledger = self._engine.hosted(name).ledger
-        counts, now = ledger.totals, time.time()
-        return await self._reading(lambda db: rates.history(rates.periods(ledger, counts, db, window, step, now)))
-
-    async def thresholds(self, name: str, window: float | None) -> list[dict[str, Any]]:
-        ledger, since = self._engine.hosted(name).ledger, time.time() - window if window else 0
-        return await self._reading(lambda connection: ledger.threshold_history(connection, since))
+            if hosted.trigger and hosted.trigger.sample:
+                await asyncio.to_thread(self._drifts[hosted.name].update, hosted.trigger)
 
     async def drift(self, name: str, step: float | None) -> dict[str, Any]:
-        await self._look_at_sample(hosted := self._engine.hosted(name))
-        return await self._drift(hosted, step)
-
-    async def _drift(self, hosted: HostedTrigger, step: float | None) -> dict[str, Any]:
-        models, paths, ledger = {}, {}, hosted.ledger
-        if trigger := hosted.trigger:
-            if (sampled := self._sampled.get(hosted.name)) and sampled[1] == trigger.program.menu_hash:
-                models = sampled[2]
-            counts, now = ledger.totals, time.time()
-            paths = await self._reading(
-                lambda connection: bands(ledger, counts, trigger.program, connection, step, now)
-            )
-        alarms = [own["status"] in ("drifted", "high", "low", "silent") for own in (*models.values(), *paths.values())]
-        return {"drifted": any(alarms), "limit": LIMIT, "models": models, "paths": paths}
+        hosted = self._engine.hosted(name)
+        await self._update_drift(hosted)
+        return await asyncio.to_thread(_drift_report, Snapshot.of(hosted), self._drifts[name], step)
 
     async def metrics(self) -> bytes:
-        snapshots = {}
+        points = [*metrics.of_service(self._engine), *metrics.of_cluster(self.cluster())]
         for name, hosted in list(self._engine.triggers.items()):
-            counts, program = hosted.ledger.totals, hosted.trigger.program if hosted.trigger else None
-            labelled = self.truth.latest[name][0] if name in self.truth.latest else {"paths": {}}
-            drift = await self._drift(hosted, None)
-            snapshots[name] = metrics.Snapshot(counts, program, _thresholds(hosted), drift, labelled)
-        return await asyncio.to_thread(
-            metrics.exposition, snapshots, [*metrics.of_service(self._engine), *metrics.of_cluster(self.cluster())]
-        )
+            snapshot = Snapshot.of(hosted)
+            drift = await asyncio.to_thread(_drift_report, snapshot, self._drifts[name], None)
+            points += await asyncio.to_thread(metrics.of_trigger, name, snapshot, drift, self.labelling.latest(name))
+        return await asyncio.to_thread(metrics.exposition, points)
 
 
-def _thresholds(hosted: HostedTrigger) -> dict[str, float | None]:
-    trigger, ledger = hosted.trigger, hosted.ledger
-    return trigger.program.thresholds(ledger.keeper.state) | ledger.thresholds() if trigger else {}
+def _drift_report(snapshot: Snapshot, drift: Drift, step: float | None) -> dict[str, Any]:
+    models = {}
+    paths = {}
+    if snapshot.program:
+        models = drift.latest.get(snapshot.program.menu_hash, {})
+        paths = bands(snapshot, snapshot.program, step)
+    alarms = [own["status"] in ("drifted", "high", "low", "silent") for own in (*models.values(), *paths.values())]
+    return {"drifted": any(alarms), "limit": LIMIT, "models": models, "paths": paths}
 
 
 @contextlib.contextmanager
-def _logged(work: str) -> Iterator[None]:
+def _logged(message: str) -> Iterator[None]:
     """Work in the background must go on with the other triggers."""
     try:
         yield
     except Exception as error:
-        log.error("cannot %s: %r", work, error)
+        log_failure(message, error)

@@ -3,7 +3,6 @@
 import ast
 import itertools
 import math
-import sqlite3
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
@@ -13,14 +12,20 @@ from ...filters.accounting.counts import WHOLE, Counts, Key
 from ...filters.accounting.totals import Totals
 from ...filters.evaluation.program import Program
 from ...models.intervals import binomial, poisson
-from ..store.ledger import Ledger, resolution
+from ..store.ledger import resolution
+from .snapshot import Snapshot
 
 #: A history has about so many steps unless it is told their length, and never more than the most.
-_STEPS, _MOST_STEPS = 120, 2000
+_STEPS = 120
+_MOST_STEPS = 2000
 
 
-def rates(counts: Totals, seconds: float, program: Program | None) -> dict[str, Any]:
-    report, named = counts.report(), counts.named()
+def rates(snapshot: Snapshot, window: float | None) -> dict[str, Any]:
+    program = snapshot.program
+    with snapshot.hosted.database.reading() as connection:
+        counts, seconds = snapshot.hosted.ledger.window(snapshot.totals, connection, window, snapshot.now)
+    report = counts.report()
+    named = counts.named()
     seen, kept = report["seen"], report["kept"]
 
     def hz(name: str, count: float) -> dict[str, Any]:
@@ -34,6 +39,11 @@ def rates(counts: Totals, seconds: float, program: Program | None) -> dict[str, 
         own |= {"overlap": {}, "cut_flow": flows.get(path, []), "active": path in flows}
     for (_, path, other), count in overlaps(named).items():
         report["paths"][path]["overlap"][other] = report["paths"][other]["overlap"][path] = count
+    for rule in program.rules if program else ():
+        if rule.budget_hz:
+            report["paths"][rule.name]["budget_hz"] = rule.budget_hz
+    for path, threshold in snapshot.thresholds().items():
+        report["paths"][path]["threshold"] = threshold
     low, high = binomial(kept, seen)
     return report | {
         "seconds": seconds,
@@ -45,6 +55,7 @@ def rates(counts: Totals, seconds: float, program: Program | None) -> dict[str, 
         "kept_bytes": named["kept_bytes",],
         "byte_reduction": named["seen_bytes",] / named["kept_bytes",] if named["kept_bytes",] else None,
         "stages": stage_seconds(named),
+        "menu": program.menu_hash if program else None,
     }
 
 
@@ -88,10 +99,10 @@ def cut_flows(counts: Counts, program: Program) -> dict[str, list[dict[str, Any]
     return flows
 
 
-def periods(
-    ledger: Ledger, counts: Totals, connection: sqlite3.Connection, window: float | None, step: float | None, now: float
-) -> list[tuple[float, float, Totals]]:
+def periods(snapshot: Snapshot, window: float | None, step: float | None) -> list[tuple[float, float, Totals]]:
     """The start, seconds and counts of each step of the history; the last is still under way."""
+    ledger = snapshot.hosted.ledger
+    now = snapshot.now
     window = max(min(window or math.inf, now - ledger.created), 1)
     if step and window / step > _MOST_STEPS:
         raise Invalid(
@@ -102,7 +113,8 @@ def periods(
         unit = resolution(min(window + length, now - ledger.created))
         length = -(-length // unit) * unit
     edges = range(int(now - window) // length * length, int(now) + 1, length)
-    totals = [*(ledger.totals_before(connection, edge) for edge in edges), counts]
+    with snapshot.hosted.database.reading() as connection:
+        totals = [*(ledger.totals_before(connection, edge) for edge in edges), snapshot.totals]
     times = itertools.pairwise([*(max(edge, ledger.created) for edge in edges), now])
     return [
         (start, end - start, after.since(before))
@@ -111,9 +123,14 @@ def periods(
     ]
 
 
-def history(steps: list[tuple[float, float, Totals]]) -> list[dict[str, Any]]:
+def thresholds(snapshot: Snapshot, window: float | None) -> list[dict[str, Any]]:
+    with snapshot.hosted.database.reading() as connection:
+        return snapshot.hosted.ledger.threshold_history(connection, snapshot.now - window if window else 0)
+
+
+def history(snapshot: Snapshot, window: float | None, step: float | None) -> list[dict[str, Any]]:
     points = []
-    for start, seconds, counts in steps:
+    for start, seconds, counts in periods(snapshot, window, step):
         named = counts.named()
         point = {"time": datetime.fromtimestamp(start, UTC).isoformat(), "seconds": seconds}
         point |= {name: named[name,] for name in ("seen", "kept", "errors", "seen_bytes", "kept_bytes")}

@@ -13,11 +13,15 @@ from typing import Any, NamedTuple
 from ...filters.accounting.counts import Counts
 from ..errors import Unavailable
 from .chunks import Chunk, stream_base
+from .database import LOG_BYTES
 from .ledger import Ledger
 from .writer import Row, Writer, inserts, resolve
 
-#: The longest that counts wait for a commit to ride on, in seconds.
-_RIDE = 0.25
+#: The longest that counts wait for the commit of some events, in seconds.
+_COUNTS_DELAY = 0.25
+#: After a failure, a trial write is made this often, in seconds, and of at least so many bytes.
+_PROBE_DELAY = 1
+_PROBE_BYTES = 1 << 20
 
 
 class Entry(NamedTuple):
@@ -49,8 +53,10 @@ class Journal:
         self._layouts: set[bytes] = set()
         self._busy = False
         self._timer: asyncio.TimerHandle | None = None
-        #: Why the last commit failed, until one succeeds.
+        #: Why a commit failed, until one with as many bytes of events succeeds. A full disk may take smaller ones.
         self.fault: Unavailable | None = None
+        self._refused_bytes = 0
+        self._probing: asyncio.Task[None] | None = None
 
     def add(self, entry: Entry, rows: Sequence[Row] | None = None) -> asyncio.Future[None] | None:
         """Commit an entry, together with `rows` of other tables, such as its idempotency key.
@@ -71,15 +77,17 @@ class Journal:
 
     async def drain(self) -> None:
         """Write out whatever is pending."""
-        while self._busy or (self._ahead and not self.fault):
+        for _ in range(2):  # The first round may only see the commit under way to its end.
             self._flush()
-            await asyncio.sleep(0.005)
-        if self._timer:
-            self._timer.cancel()
+            while self._busy:
+                await asyncio.sleep(0.005)
+        for pending in (self._timer, self._probing):
+            if pending:
+                pending.cancel()
 
     def _remember(self, ledger: Ledger) -> None:
         self._ahead.add(ledger)
-        self._timer = self._timer or self._loop.call_later(_RIDE, self._on_timer)
+        self._timer = self._timer or self._loop.call_later(_COUNTS_DELAY, self._on_timer)
 
     def _on_timer(self) -> None:
         self._timer = None
@@ -119,14 +127,15 @@ class Journal:
     def _done(
         self, group: list[_Waiting], drafts: dict[Ledger, _Draft], began: float, error: Unavailable | None
     ) -> None:
-        self.fault = error
+        if error or self.fault:
+            self._note_fault(error, sum(len(chunk.events) for entry, _, _ in group for chunk in entry.chunks))
         if error:
             group += self._waiting  # They were admitted on a state that is now void.
             self._waiting = []
             self._layouts.clear()
             for ledger in {*drafts, *self._ahead, *(entry.ledger for entry, _, _ in group)}:
                 ledger.roll_back()
-                self._remember(ledger)  # Trying its counts again also finds out when the store is back.
+                self._remember(ledger)
         else:
             for ledger, draft in drafts.items():
                 ledger.confirm(*draft, time.time() - began)
@@ -135,3 +144,26 @@ class Journal:
         self._busy = bool(self._waiting)
         if self._busy:
             self._commit()
+
+    def _note_fault(self, error: Unavailable | None, size: int) -> None:
+        if error:
+            self.fault = error
+            self._refused_bytes = max(self._refused_bytes, size, 1)
+            if self._probing is None or self._probing.done():
+                self._probing = self._loop.create_task(self._probe())
+        elif size >= self._refused_bytes:
+            self.fault = None
+            self._refused_bytes = 0
+
+    async def _probe(self) -> None:
+        """Find out when the store is back, as a service that is not ready may get no more requests."""
+        await asyncio.sleep(_PROBE_DELAY)
+        while self.fault:
+            refused = self._refused_bytes
+            padding = memoryview(bytes(min(max(2 * refused, _PROBE_BYTES), LOG_BYTES)))
+            try:
+                await self._writer.write(*inserts("notes", [("probe", padding)]))
+                await self._writer.write(("DELETE FROM notes WHERE name = 'probe'", ()))
+                self._note_fault(None, refused)
+            except Unavailable:
+                await asyncio.sleep(_PROBE_DELAY)

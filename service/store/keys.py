@@ -1,21 +1,27 @@
 """Idempotency keys. Each is committed with its request's events, and with the answer that a retry gets again."""
 
+import json
 import time
 from typing import NamedTuple
 
 from ...events.errors import Invalid, Unreadable
 from ...events.formats.registry import Format
-from ..errors import InFlight
+from ..errors import Gone, InFlight
 from .database import Database
-from .writer import Row, Writer
+from .writer import Row, Writer, storable
 
 MAX_KEY_BYTES = 255
 _EXPIRED_A_COMMIT = 256
-#: The sending of a file may be taken up at any later time, so of the expired keys that start so, this many are kept.
-_OF_FILES, _MOST_LASTING = b"file-", 100_000
+#: The sending of a file may be resumed at any later time, so some expired keys with this prefix are kept.
+_OF_FILES = b"file-"
+_MOST_LASTING = 100_000
+_FIND = "SELECT fingerprint, form, answer, headers FROM keys WHERE trigger = ? AND key = ?"
+_FIND_LASTING = "SELECT fingerprint, form, answer FROM lasting_keys WHERE trigger = ? AND key = ?"
 
 #: A trigger's number, and a key.
 Key = tuple[int, bytes]
+#: An answer's format, its body, and its headers beyond the usual ones.
+Answer = tuple[Format, bytes, dict[str, str] | None]
 
 
 class Receipt(NamedTuple):
@@ -23,12 +29,15 @@ class Receipt(NamedTuple):
 
     fingerprint: bytes
     form: str
-    answer: bytes
+    body: bytes
+    headers: str | None = None
 
-    def again(self, fingerprint: bytes) -> tuple[Format, bytes]:
+    def again(self, fingerprint: bytes) -> Answer:
         if fingerprint != self.fingerprint:
             raise Invalid("this Idempotency-Key was used with another body; give each body a key of its own")
-        return Format(self.form), self.answer
+        if not self.form:
+            raise Gone("this request was stored, but retention has since removed the events of its answer")
+        return Format(self.form), self.body, json.loads(self.headers or "{}") | {"idempotent-replayed": "true"}
 
 
 class Keys:
@@ -36,7 +45,8 @@ class Keys:
 
     def __init__(self, database: Database, writer: Writer) -> None:
         self._connection = database.connect()
-        self._writer, self._in_flight = writer, set[Key]()
+        self._writer = writer
+        self._in_flight = set[Key]()
 
     def close(self) -> None:
         self._connection.close()
@@ -47,8 +57,7 @@ class Keys:
             raise Unreadable(f"an Idempotency-Key has 1 to {MAX_KEY_BYTES} characters, and this has {len(key[1])}")
         if key in self._in_flight:
             raise InFlight("a request with this Idempotency-Key is still under way; retry to get its answer")
-        for table in ("keys", "lasting_keys") if key[1].startswith(_OF_FILES) else ("keys",):
-            query = f"SELECT fingerprint, form, answer FROM {table} WHERE trigger = ? AND key = ?"
+        for query in (_FIND, _FIND_LASTING) if key[1].startswith(_OF_FILES) else (_FIND,):
             if row := self._connection.execute(query, key).fetchone():
                 return Receipt(*row)
         self._in_flight.add(key)
@@ -60,7 +69,8 @@ class Keys:
     async def expire(self, lifetime: float) -> bool:
         """Forget some old keys, few enough that no commit waits long. Returns whether there may be more."""
         oldest = self._connection.execute("SELECT id, time FROM keys ORDER BY id LIMIT 1").fetchone()
-        if oldest is None or oldest[1] >= (before := time.time() - lifetime):
+        before = time.time() - lifetime
+        if oldest is None or oldest[1] >= before:
             return False
         end = oldest[0] + _EXPIRED_A_COMMIT
         expired = "FROM keys WHERE id < ? AND time < ?"
@@ -77,5 +87,6 @@ class Keys:
         return following is not None and following[0] < before
 
 
-def key_row(key: Key, fingerprint: bytes, form: Format, answer: bytes) -> Row:
-    return "keys", (None, *key, time.time(), fingerprint, form.value, answer)
+def key_row(key: Key, fingerprint: bytes, answer: Answer) -> Row:
+    form, body, headers = answer
+    return "keys", (None, *key, time.time(), fingerprint, form.value, storable(body), headers and json.dumps(headers))

@@ -1,11 +1,11 @@
-"""A trigger's account: its counts, their history, its state, and how far its streams have got."""
+"""What is stored of a trigger: its counts, their history, its state, and how far its streams have got."""
 
 import asyncio
 import json
 import math
 import sqlite3
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 from ...filters.accounting.counts import Counts
 from ...filters.accounting.totals import NOTHING, Era, Totals
@@ -46,7 +46,7 @@ class Ledger:
         self._committing = 0
         self._growth: asyncio.Event | None = None
 
-    def restore(self, connection: sqlite3.Connection) -> None:
+    def restore(self, connection: sqlite3.Connection) -> Self:
         if row := connection.execute(_COUNTS_BEFORE, (self.number, math.inf)).fetchone():
             era, counts, self._second, thresholds = row
             self.totals = Totals.load(Era.load(era), counts)
@@ -56,6 +56,7 @@ class Ledger:
         if state:
             rows = connection.execute("SELECT stage, key, value FROM stage_entries WHERE trigger = ?", (self.number,))
             self.keeper = Keeper(State.load(state, ((stage, key + KEY_SHIFT, value) for stage, key, value in rows)))
+        return self
 
     def note_thresholds(self, menu_hash: str, thresholds: dict[str, float | None]) -> None:
         """From a request, or from a cluster's worker."""
@@ -74,7 +75,8 @@ class Ledger:
         """
         if self._committing:
             spent = Counts(self.totals.era.scheme)
-            spent.commit_ns, self._committing = self._committing, 0
+            spent.commit_ns = self._committing
+            self._committing = 0
             self.totals = self.totals.plus(spent)
         totals = self.totals
         for counts in added:

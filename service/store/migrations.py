@@ -13,7 +13,7 @@ from ...filters.accounting.counts import Counts
 from ...filters.accounting.kept_columns import KeptColumns
 from ...filters.accounting.totals import Era, Totals
 from ...filters.accounting.weights import Verdicts
-from .schema import FORMAT, KEY_SHIFT, STATEMENTS, id_of
+from .schema import AFTER_REMOVAL, FORMAT, KEY_SHIFT, STATEMENTS, id_of
 
 #: The tables of format 1 that format 2 holds in another form.
 _REPLACED = "cooldowns", "counts", "layouts", "chunks"
@@ -32,6 +32,9 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
             _copy_states(connection)
             _copy_counts(connection)
             _copy_chunks(connection)
+            connection.execute("ALTER TABLE keys ADD COLUMN headers TEXT")
+            for statement in AFTER_REMOVAL:
+                connection.execute(statement)
         for table in replaced:
             connection.execute(f"DROP TABLE old_{table}")
         connection.execute(f"PRAGMA user_version = {FORMAT}")
@@ -66,7 +69,8 @@ def _copy_chunks(connection: sqlite3.Connection) -> None:
     for key, rows, microseconds, _, matrix, events, schema, legend in connection.execute(query):
         if legend:
             batch = _with_columns(schema, legend, events, matrix)
-            schema, events = batch.layout.message, batch.message()
+            schema = batch.layout.message
+            events = batch.message()
             connection.execute("INSERT OR IGNORE INTO layouts VALUES (?, ?)", (id_of(schema), schema))
         connection.execute(
             "INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", (key, rows, microseconds, id_of(schema), events)
@@ -82,7 +86,8 @@ def _with_columns(schema: bytes, legend: str, message: bytes, matrix: bytes) -> 
     events = Batch.of(pa.ipc.open_stream(schema + message).read_next_batch())
     names, columns = _legend(schema, legend)
     table = np.frombuffer(matrix, "<f8").reshape(events.rows, -1)
-    incoming, factors, scores = table[:, 0], table[:, 2 : 2 + len(names)], table[:, 2 + len(names) :]
+    incoming = table[:, 0]
+    factors, scores = np.hsplit(table[:, 2:], [len(names)])
     owners, paths = factors.nonzero()
     rows = np.arange(events.rows)
     starts = owners.searchsorted(np.arange(events.rows + 1))

@@ -5,7 +5,7 @@ import heapq
 import itertools
 import sqlite3
 from collections.abc import Generator, Iterator
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,38 +17,43 @@ from ..errors import Gone
 from .batch_merger import BatchMerger
 from .chunks import MAX_SEQ, TIME_TYPE, kept_by, last_seq, no_events, read_chunks, stored_schema
 from .database import Database
+from .folders import ARCHIVE, check_mounted
 from .parquet import ArchivedFile
 
 #: A page ends once it holds this many bytes, whatever its limit in events.
 _PAGE_BYTES = 1 << 26
 
 
-def read_page(
-    database: Database, base: int, after: int, limit: int, path: str | None = None, strict: bool = False
-) -> tuple[pa.Table, int]:
-    """The events after a cursor, as many as share a schema and fit the limits, and the next cursor.
+class PageQuery(NamedTuple):
+    after: int
+    limit: int
+    #: Only the events that this path kept, and its repeats.
+    path: str | None = None
+    #: Without a path: whether to give repeats too. Else each event comes once.
+    repeats: bool = False
+    #: Whether it is an error to pass over events that retention has removed, and over files that are missing.
+    refuse_removed: bool = False
+    refuse_missing: bool = False
 
-    Events that retention has removed are passed over, or with `strict` are an error.
-    """
+
+def read_page(database: Database, base: int, query: PageQuery) -> tuple[pa.Table, int]:
+    """The events after a cursor, as many as share a schema and fit the limits, and the next cursor."""
     with database.reading() as connection:
-        return _Page(connection, database.archive, base, after, limit, path, strict).read()
+        return _Page(database, connection, base, query).read()
 
 
 class _Page:
-    def __init__(
-        self,
-        connection: sqlite3.Connection,
-        folder: Path,
-        base: int,
-        after: int,
-        limit: int,
-        path: str | None,
-        strict: bool,
-    ) -> None:
-        self._connection, self._folder, self._base, self._path, self._strict = connection, folder, base, path, strict
+    def __init__(self, database: Database, connection: sqlite3.Connection, base: int, query: PageQuery) -> None:
+        self._database = database
+        self._connection = connection
+        self._base = base
+        self._query = query
         #: Everything up to the cursor is in the page, or not wanted.
-        self._cursor, self._left = after, limit
+        self._cursor = query.after
+        self._left = query.limit
         self._merger: BatchMerger | None = None
+        #: The first file that is listed and missing, though retention has not removed it.
+        self._missing: str | None = None
 
     def read(self) -> tuple[pa.Table, int]:
         with contextlib.closing(self._batches()) as batches:
@@ -57,53 +62,65 @@ class _Page:
                     self._merger = BatchMerger(batch)
                 elif not self._merger.add(batch):
                     break
-                self._cursor, self._left = batch[SEQ][-1].as_py(), self._left - batch.num_rows
+                self._cursor = batch[SEQ][-1].as_py()
+                self._left -= batch.num_rows
                 if not self._left or self._merger.bytes >= _PAGE_BYTES:
                     break
         return self._merger.table() if self._merger else self._empty(), self._cursor
 
     def _batches(self) -> Generator[pa.RecordBatch, None, None]:
-        query = "SELECT key, first, name, companion, layout FROM files WHERE key > ? AND key <= ? ORDER BY key"
+        query = "SELECT key, first, bytes, name, companion, layout FROM files WHERE key > ? AND key <= ? ORDER BY key"
         lost = self._cursor
         found = self._connection.execute(query, (self._base + self._cursor, self._base + MAX_SEQ))
         for (key, first), rows in itertools.groupby(found, lambda row: row[:2]):
             with contextlib.ExitStack() as stack:
-                try:
-                    files = [stack.enter_context(self._open(*row[2:])) for row in rows]
-                except FileNotFoundError:
+                files = [self._open(stack, key, *row[2:]) for row in rows]
+                opened = [file for file in files if file]
+                if len(opened) < len(files):
                     lost = key - self._base
                     continue
                 if not self._pass_over(first - 1):
                     return
-                yield from self._archived(files)
+                yield from self._archived(opened)
                 self._cursor = key - self._base
         if self._pass_over(lost):
             yield from read_chunks(self._connection, self._base, self._cursor, self._left, self._choose)
             self._cursor = max(self._cursor, last_seq(self._connection, self._base))
 
     def _choose(self, events: pa.RecordBatch) -> Array:
-        """A repeat is only for those who ask for its path, so that all others get each event once."""
-        if self._path is not None:
-            return kept_by(self._path, events[PATHS])
-        if events.schema.get_field_index(REPEAT) < 0:
+        if self._query.path is not None:
+            return kept_by(self._query.path, events[PATHS])
+        if self._query.repeats or events.schema.get_field_index(REPEAT) < 0:
             return np.arange(len(events))
         return np.flatnonzero(events[REPEAT].is_null())
 
-    def _open(self, name: str, companion: bool, layout_id: bytes) -> ArchivedFile:
-        return ArchivedFile(self._folder / name, stored_schema(self._connection, layout_id), companion)
+    def _open(
+        self, stack: contextlib.ExitStack, key: int, size: int, name: str, companion: bool, layout_id: bytes
+    ) -> ArchivedFile | None:
+        """None if the file is gone."""
+        file = self._database.archive / name
+        try:
+            return stack.enter_context(ArchivedFile(file, stored_schema(self._connection, layout_id), companion))
+        except FileNotFoundError:
+            if size and key > self._database.removing.get(self._base, 0):
+                check_mounted(file)
+                self._missing = self._missing or name
+            return None
 
     def _pass_over(self, lost: int) -> bool:
         """Move the cursor past the events up to `lost`, which are gone. Returns whether the page goes on."""
         if lost > self._cursor:
             if self._merger:
                 return False
-            if self._strict:
+            if self._missing and self._query.refuse_missing:
+                raise Gone(f"{ARCHIVE}/{self._missing} is missing; put it back, or go on with after={lost}")
+            if self._query.refuse_removed:
                 raise Gone(f"the events up to sieve_seq {lost} are no longer kept; go on with after={lost}")
             self._cursor = lost
         return True
 
     def _archived(self, files: list[ArchivedFile]) -> Iterator[pa.RecordBatch]:
-        path = self._path
+        path = self._query.path
         wanted = None if path is None else lambda paths: any(len(kept_by(path, part)) for part in paths.chunks)
         sources = [file.batches(self._cursor, wanted) for file in files]
         if len(sources) > 1:  # Senders who disagree on a type take turns in a stream, and have a file each.

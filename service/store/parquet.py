@@ -17,7 +17,7 @@ from ...events.files import replacing
 from ...events.formats.json.writer import json_cells
 from ...events.formats.parquet.writer import checked_cast, write_tables
 from ...filters.accounting.kept_columns import SEQ
-from .database import make_folder
+from .folders import make_folder
 
 #: The text of each cell of a column that has no form in Parquet, not even as JSON.
 _LEFT_OUT = "(only in the Arrow file)"

@@ -15,6 +15,8 @@ from ...events.files import replacing
 from ...models.model import Model, load_model
 from ..errors import NotFound
 from .database import Database
+from .folders import MODELS, make_private
+from .schema import MODELS_IN_HISTORY
 from .writer import Writer
 
 #: Models kept in memory, besides those of active menus.
@@ -34,11 +36,8 @@ class Version:
         return f"{self.name}@{self.version}"
 
     def describe(self) -> dict[str, Any]:
-        own = {
-            "name": self.name,
-            "version": self.version,
-            "created": datetime.fromtimestamp(self.created, UTC).isoformat(),
-        }
+        created = datetime.fromtimestamp(self.created, UTC).isoformat()
+        own = {"name": self.name, "version": self.version, "created": created}
         return own | self.card | own
 
 
@@ -46,23 +45,27 @@ class Registry:
     """Callers take turns to change it."""
 
     def __init__(self, database: Database, writer: Writer) -> None:
-        self._writer, self._folder = writer, database.folder / "models"
-        self._folder.mkdir(exist_ok=True)
+        self._database = database
+        self._writer = writer
+        self._folder = database.folder / MODELS
+        self._folder.mkdir(0o700, exist_ok=True)
         self._versions: dict[str, dict[int, Version]] = {}
+        #: By name, the last version number given out.
         self._last: dict[str, int] = {}
         #: By reference, every version there has been. Past menus may still use the deleted ones.
         self.ever: dict[str, Version] = {}
         self._loaded: OrderedDict[Version, Model] = OrderedDict()
         with database.reading() as connection:
-            for name, number, file, card, created, deleted in connection.execute(
-                "SELECT * FROM models ORDER BY version"
-            ):
-                self._last[name] = number
-                version = self.ever[f"{name}@{number}"] = Version(
-                    name, number, self._folder / file, json.loads(card), created
-                )
-                if not deleted:
-                    self._versions.setdefault(name, {})[number] = version
+            rows = connection.execute("SELECT * FROM models ORDER BY version").fetchall()
+        for name, number, file, card, created, deleted in rows:
+            make_private(self._folder / file)
+            self._enter(Version(name, number, self._folder / file, json.loads(card), created), deleted)
+
+    def _enter(self, version: Version, deleted: bool = False) -> None:
+        self._last[version.name] = version.version
+        self.ever[version.reference] = version
+        if not deleted:
+            self._versions.setdefault(version.name, {})[version.version] = version
 
     def all(self) -> list[list[Version]]:
         return [list(versions.values()) for _, versions in sorted(self._versions.items())]
@@ -70,7 +73,8 @@ class Registry:
     def matching(self, reference: str) -> list[Version]:
         """The version that `name@version` means, or every version of `name`, oldest first."""
         name, pinned, number = reference.partition("@")
-        if not (versions := self._versions.get(name)):
+        versions = self._versions.get(name)
+        if not versions:
             raise NotFound(no_such("model", name, self._versions))
         if not pinned:
             return list(versions.values())
@@ -82,9 +86,10 @@ class Registry:
         return self.matching(reference)[-1]
 
     async def load(self, version: Version) -> Model:
-        if (model := self._loaded.get(version)) is None:
+        model = self._loaded.get(version)
+        if model is None:
             try:
-                model = self._loaded[version] = await asyncio.to_thread(_ready, version.file)
+                model = self._loaded[version] = await asyncio.to_thread(_load, version.file)
             except FileNotFoundError:
                 raise NotFound(f"the file of model {version.reference} is gone") from None
             if len(self._loaded) > _LOADED:
@@ -99,11 +104,10 @@ class Registry:
         version = Version(name, self._last.get(name, 0) + 1, file, card, time.time())
         row = name, version.version, file.name, json.dumps(card), version.created
         await self._writer.write(("INSERT INTO models VALUES (?, ?, ?, ?, ?, 0)", row))
-        self._last[name], self.ever[version.reference] = version.version, version
-        self._versions.setdefault(name, {})[version.version] = version
+        self._enter(version)
         return version
 
-    async def delete(self, versions: list[Version], in_history: set[str]) -> None:
+    async def delete(self, versions: list[Version]) -> None:
         """Remove versions. The files of those that a past menu used stay."""
         update = "UPDATE models SET deleted = 1 WHERE name = ? AND version = ?"
         await self._writer.write(*((update, (version.name, version.version)) for version in versions))
@@ -112,18 +116,24 @@ class Registry:
             if not self._versions[version.name]:
                 del self._versions[version.name]
             self._loaded.pop(version, None)
+        await asyncio.to_thread(self._remove_files, versions)
+
+    def _remove_files(self, versions: list[Version]) -> None:
+        with self._database.reading() as connection:
+            in_history = {reference for (reference,) in connection.execute(MODELS_IN_HISTORY)}
+        for version in versions:
             if version.reference not in in_history:
                 version.file.unlink(missing_ok=True)
 
 
-def _ready(file: Path) -> Model:
+def _load(file: Path) -> Model:
     model = load_model(file)
-    model.cost()
+    model.cost()  # It is measured at the first call, which must not fall to the event loop.
     return model
 
 
 def _save(data: bytes, file: Path) -> dict[str, Any]:
     model = Model.from_bytes(data)
-    with replacing(file) as sink:
+    with replacing(file, 0o600) as sink:
         sink.write(data)
     return dict(model.card)

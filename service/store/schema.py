@@ -36,15 +36,15 @@ TABLES = {
         key INTEGER NOT NULL, name TEXT NOT NULL, first INTEGER NOT NULL, microseconds INTEGER NOT NULL,
         bytes INTEGER NOT NULL, companion INTEGER NOT NULL, layout BLOB NOT NULL, PRIMARY KEY (key, name)
     ) WITHOUT ROWID""",
+    # Idempotency keys and their answers. The form is empty once retention has erased the events of an answer.
     "keys": """(
         id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, key BLOB NOT NULL, time REAL NOT NULL,
-        fingerprint BLOB NOT NULL, form TEXT NOT NULL, answer BLOB NOT NULL, UNIQUE (trigger, key)
+        fingerprint BLOB NOT NULL, form TEXT NOT NULL, answer BLOB NOT NULL, headers TEXT, UNIQUE (trigger, key)
     )""",
     "lasting_keys": """(
         id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, key BLOB NOT NULL,
         fingerprint BLOB NOT NULL, form TEXT NOT NULL, answer BLOB NOT NULL, UNIQUE (trigger, key)
     )""",
-    # A row for each request. `codes` are places in `classes`, counted from 1; 0 takes a label back.
     "labels": """(
         id INTEGER PRIMARY KEY, trigger INTEGER NOT NULL, seqs BLOB NOT NULL, codes BLOB NOT NULL,
         classes TEXT NOT NULL, random INTEGER NOT NULL, positive TEXT
@@ -54,12 +54,26 @@ TABLES = {
         topic TEXT NOT NULL, partition INTEGER NOT NULL, offset INTEGER NOT NULL, dead_letters INTEGER NOT NULL,
         lost INTEGER NOT NULL, PRIMARY KEY (topic, partition)
     ) WITHOUT ROWID""",
+    # "unerased" while free pages may hold events that retention has removed; "probe" for a trial write.
+    "notes": "(name TEXT PRIMARY KEY, value BLOB)",
 }
+_HOLDS_EVENTS = "form NOT IN ('application/json', '')"
 #: These make whatever is missing.
 STATEMENTS = [
     *(f"CREATE TABLE IF NOT EXISTS {name} {columns}" for name, columns in TABLES.items()),
     "CREATE INDEX IF NOT EXISTS files_by_age ON files (microseconds)",
+    f"CREATE INDEX IF NOT EXISTS keys_with_events ON keys (trigger, time) WHERE {_HOLDS_EVENTS}",
 ]
+#: These follow a removal by retention, after which the last removed file of a stream is listed with 0 bytes.
+AFTER_REMOVAL = [
+    f"""UPDATE keys SET form = '', answer = x'' WHERE id IN (
+        SELECT id FROM files CROSS JOIN keys INDEXED BY keys_with_events
+        WHERE bytes = 0 AND (files.key >> 44) % 2 = 0 AND trigger = files.key >> 45
+        AND time <= microseconds / 1e6 AND {_HOLDS_EVENTS}
+    )""",
+    "INSERT OR IGNORE INTO notes SELECT 'unerased', NULL FROM files WHERE bytes = 0 LIMIT 1",
+]
+MODELS_IN_HISTORY = "SELECT DISTINCT value FROM menus, json_each(menu, '$.models')"
 KEY_SHIFT = 1 << 63
 
 

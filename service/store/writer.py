@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from ...events.errors import TooLarge
 from ..errors import DiskFull, Unavailable
-from ..logs import log
+from ..logs import cause, log
 from .database import BUSY_SECONDS, LOG_BYTES, PAGE_BYTES, REWRITE
 
 Blob = TypeVar("Blob", bytes, memoryview)
@@ -24,7 +24,8 @@ Done = Callable[[Unavailable | None], None]
 
 # SQLite would move its log into the database inside a commit, and so before the answer. The writer does it after,
 # and often enough that the next commit never waits long.
-_CHECKPOINT_BYTES, _PAGES_A_COMMIT = 1 << 20, 3 * PAGE_BYTES
+_CHECKPOINT_BYTES = 1 << 20
+_COMMIT_OVERHEAD = 3 * PAGE_BYTES
 _READER_MS = 500
 _ROWS_A_STATEMENT = 16
 #: SQLite allows a row a gigabyte.
@@ -50,9 +51,10 @@ def inserts(table: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
 
 class Writer:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection, self._loop = connection, asyncio.get_running_loop()
+        self._connection = connection
+        self._loop = asyncio.get_running_loop()
         self._queue: queue.SimpleQueue[list[Statement] | None] = queue.SimpleQueue()
-        self._owed: deque[Done] = deque()
+        self._callbacks: deque[Done] = deque()
         #: The size of the log when it last waited for readers.
         self._waited_at = 0
         #: Set, for good, if the thread dies.
@@ -65,7 +67,7 @@ class Writer:
         if self.fault:
             self._loop.call_soon(done, self.fault)
         else:
-            self._owed.append(done)
+            self._callbacks.append(done)
             self._queue.put(statements)
 
     async def write(self, *statements: Statement) -> None:
@@ -78,18 +80,18 @@ class Writer:
         self._thread.join()
 
     def _finished(self, error: Unavailable | None) -> None:
-        self._owed.popleft()(error)
+        self._callbacks.popleft()(error)
 
     def _died(self) -> None:
         self.fault = Unavailable("the thread that writes to the data folder has died; restart the service")
-        while self._owed:
+        while self._callbacks:
             self._finished(self.fault)
 
     def _run(self) -> None:
         try:
             self._work()
         except BaseException as error:
-            log.critical("the writer has died of %r", error)
+            log.critical("the writer has died of %s", cause(error))
             self._loop.call_soon_threadsafe(self._died)
 
     def _work(self) -> None:
@@ -97,7 +99,7 @@ class Writer:
         while (statements := self._queue.get()) is not None:
             self._loop.call_soon_threadsafe(self._finished, self._transact(statements))
             blobs = (value for _, values in statements for value in values if isinstance(value, memoryview))
-            logged += _PAGES_A_COMMIT + sum(blob.nbytes for blob in blobs)
+            logged += _COMMIT_OVERHEAD + sum(blob.nbytes for blob in blobs)
             del statements
             if logged >= _CHECKPOINT_BYTES:
                 logged = 0
@@ -132,12 +134,12 @@ class Writer:
                 if self._connection.in_transaction:
                     execute("ROLLBACK")
         except Exception as error:  # Whatever it is, the thread must live to answer the next request.
-            log.error("cannot write to the data folder: %s", error)
+            log.error("cannot write to the data folder: %s", cause(error))
             with contextlib.suppress(sqlite3.Error):
                 execute(*REWRITE)
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                 return DiskFull()
-            return Unavailable(f"cannot write to the data folder ({error}), so nothing was stored; retry later")
+            return Unavailable(f"cannot write to the data folder ({cause(error)}), so nothing was stored; retry later")
         return None
 
 

@@ -13,8 +13,9 @@ from ...events.errors import Invalid, SieveError, TooLarge, Unreadable
 from ...events.formats.registry import Format
 from ...events.kernels.jit import Array
 from ...models.options import Options
-from ..engine import Engine, check_name
+from ..engine import Engine
 from ..errors import Conflict, NotFound, Overloaded, Unavailable
+from ..names import check_name
 
 #: The child's exit status for each kind of bad input.
 EXIT_STATUS: dict[type[SieveError], int] = {Unreadable: 64, Invalid: 65, TooLarge: 66}
@@ -82,7 +83,7 @@ class Jobs:
             del self._jobs[job_id]
         job = Job(secrets.token_hex(8), name)
         folder = self._folder / job.id
-        folder.mkdir(parents=True)
+        folder.mkdir(0o700, parents=True)
         await asyncio.to_thread(body.tofile, folder / "events")
         (folder / "options").write_text(options.model_dump_json())
         self._jobs[job.id] = job
@@ -109,7 +110,7 @@ class Jobs:
                     )
                 job.stage = "storing"
                 data = await asyncio.to_thread((folder / "model").read_bytes)
-                job.model = (await self._engine.add_model(job.name, data)).describe()
+                job.model = (await self._engine.catalogue.add_model(job.name, data)).describe()
                 job.status = job.stage = "done"
         except (SieveError, OSError) as error:
             job.error = error if isinstance(error, SieveError) else Unavailable(f"training failed: {error.strerror}")

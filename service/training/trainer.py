@@ -5,9 +5,11 @@ It prints its progress as lines of JSON.
 
 import contextlib
 import json
+import logging
 import os
 import resource
 import sys
+import warnings
 from pathlib import Path
 
 
@@ -25,7 +27,13 @@ def main(folder: str, media_type: str, max_bytes: str, max_rows: str, max_memory
     from ...events.limits import Allowance
     from ...models.options import Options
     from ...models.training.train import train_table
+    from ..logs import stack_of
     from .jobs import EXIT_STATUS
+
+    # Its standard error is the service's, and the text of a warning or an error may quote an event.
+    logging.disable()
+    warnings.simplefilter("ignore")
+    sys.excepthook = lambda kind, error, frames: print(stack_of(error), file=sys.stderr)
 
     def progress(stage: str, share: float) -> None:
         print(json.dumps([stage, share]), flush=True)

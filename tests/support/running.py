@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pyarrow as pa
 
 import eventsieve as es
@@ -66,11 +67,28 @@ def head(path, length, method="POST", **headers):
     return f"{method} {path} HTTP/1.1\r\n{text}\r\n".encode()
 
 
+#: The command line, with a clock that is ahead by the seconds in a file.
+_WITH_CLOCK = """
+import mmap, sys, time
+with open(sys.argv.pop(1), "rb") as file:
+    ahead = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).cast("d")
+time.time = lambda real=time.time: real() + ahead[0]
+from eventsieve.service.cli.main import main
+main()
+"""
+
+
 class Server:
-    def __init__(self, folder, *options, env=None, prefix=(), **settings):
-        self.folder, self.log = folder, []
+    def __init__(self, folder, *options, env=None, prefix=(), clock=None, **settings):
+        """With the path of a file for its `clock`, `skip` works."""
+        self.folder = folder
+        self.log = []
+        command = [COMMAND]
+        if clock:
+            self._ahead = np.memmap(clock, float, "w+", shape=1)
+            command = [sys.executable, "-P", "-c", _WITH_CLOCK, clock]
         self.process = subprocess.Popen(
-            [*prefix, COMMAND, "serve", "--port", "0", "--data", str(folder), *options],
+            [*prefix, *command, "serve", "--port", "0", "--data", str(folder), *options],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -88,10 +106,15 @@ class Server:
         self._reader.start()
         self.port = int(line.rpartition(":")[2])
         self.url = f"{line.split()[-1].partition(':')[0]}://127.0.0.1:{self.port}"
-        self.client, self.http = es.Client(self.url), httpx.Client(base_url=self.url, timeout=120)
+        self.client = es.Client(self.url)
+        self.http = httpx.Client(base_url=self.url, timeout=120)
 
     def post(self, trigger, body, **headers):
         return self.http.post(f"/v1/triggers/{trigger}/events", content=body, headers=ARROW | headers)
+
+    def skip(self, seconds):
+        """Put its wall clock forward."""
+        self._ahead += seconds
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=60)

@@ -6,14 +6,18 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import trustme
 import yaml
 from naive import blobs, table_of
-from running import COMMAND, ROOT, Server
+from running import COMMAND, ROOT, Server, cli
 
 import eventsieve as es
+from eventsieve.service.cli.arguments import listening_port
+from eventsieve.service.settings import Settings
 
 
 @pytest.fixture
@@ -124,3 +128,26 @@ def test_the_image_builds_and_serves(program, tmp_path):
 def descendants(pid):
     files = Path(f"/proc/{pid}/task").glob("*/children")
     return [pid, *(other for file in files for child in file.read_text().split() for other in descendants(int(child)))]
+
+
+def test_the_port_that_kubernetes_sets_for_a_service_of_this_name_is_ignored(monkeypatch):
+    monkeypatch.setenv("EVENTSIEVE_PORT", "tcp://127.0.0.1:80")
+    assert Settings.of().port == 8000
+    refusal = cli("consume", "t", "--kafka", "unused", "--rate", 1, "--timestamps", status=2).stderr
+    assert "choose one of --rate and --timestamps" in refusal  # It has got past the port.
+    monkeypatch.setenv("EVENTSIEVE_PORT", "81")
+    assert Settings.of().port == listening_port("81") == 81
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_the_health_check_of_the_image_passes_only_while_the_service_runs(tmp_path, tls):
+    trustme.CA().issue_cert("sieve.example").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    _, *arguments = json.loads(re.search(r"HEALTHCHECK.*?CMD (.*?)\n", (ROOT / "Dockerfile").read_text(), re.DOTALL)[1])
+
+    def check():
+        environment = os.environ | {"EVENTSIEVE_PORT": str(server.port)}
+        return subprocess.run([sys.executable, *arguments], env=environment, cwd=tmp_path).returncode
+
+    with Server(tmp_path / "data", *(["--tls-cert", tmp_path / "server.pem"] if tls else [])) as server:
+        assert check() == 0
+    assert check() == 1

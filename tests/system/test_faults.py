@@ -19,21 +19,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
-import httpx
 import numpy as np
 import pyarrow as pa
 import pytest
+from embedded import embedded
 from running import ARROW, Server, eventually, steady_port, stream
 
 import eventsieve as es
-from eventsieve.filters.menu.loading import load_menu
 from eventsieve.service.client import transport
-from eventsieve.service.engine import Engine
 from eventsieve.service.errors import Unavailable
-from eventsieve.service.http.access import Access
-from eventsieve.service.http.app import App
-from eventsieve.service.settings import Settings
-from eventsieve.service.store.database import Database
+from eventsieve.service.store import journal
 
 MENU = {"paths": {"tenth": {"when": "x % 10 == 0"}}}
 NEVER = 10**6
@@ -229,22 +224,46 @@ def test_a_dead_writer_fails_requests_at_once_and_the_probes_say_so(tmp_path):
         def __len__(self):
             raise SystemExit
 
-    async def scenario(settings, database):
-        engine = Engine(settings, database)
-        await engine.start()
-        await engine.activate("t", load_menu(MENU))
-        app = App(engine, None, None, Access(settings, "127.0.0.1", print))
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
+    async def scenario():
+        async with embedded(tmp_path) as (engine, http):
+            await http.put("/v1/triggers/t", json=MENU)
             assert (await http.get("/readyz")).status_code == 200
             with pytest.raises(Unavailable, match="has died"):
                 await engine.writer.write(("SELECT ?", Deadly([1])))
             answers = [await http.post("/v1/triggers/t/events", content=stream(events(0)), headers=ARROW)]
             answers += [await http.get("/readyz"), await http.get("/healthz")]
-        await engine.close()
         return [(answer.status_code, "restart the service" in answer.json()["detail"]) for answer in answers]
 
-    with contextlib.closing(Database(tmp_path)) as database:
-        assert asyncio.run(asyncio.wait_for(scenario(Settings(data=tmp_path), database), 100)) == [(503, True)] * 3
+    assert asyncio.run(asyncio.wait_for(scenario(), 100)) == [(503, True)] * 3
+
+
+def test_it_is_not_ready_while_the_disk_takes_small_commits_and_refuses_events(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "_PROBE_DELAY", 0.01)
+    menu = {"paths": {"once": {"when": "event >= 0", "once_per": {"key": "event", "within": "1d"}}}}
+    large = stream(pa.table({"event": np.arange(20_000)}))
+
+    async def scenario():
+        async with embedded(tmp_path) as (engine, http):
+
+            async def send(body):
+                return await http.post("/v1/triggers/t/events", content=body, headers=ARROW)
+
+            await http.put("/v1/triggers/t", json=menu)
+            execute = engine.database.connection.execute
+            execute(f"PRAGMA max_page_count = {execute('PRAGMA page_count').fetchone()[0] + 4}")
+            for small in range(3):
+                assert (await send(large)).status_code == 507
+                assert (await send(stream(pa.table({"event": [small]})))).json()["kept"] == 1
+                assert (await http.get("/readyz")).status_code == 503
+            execute("PRAGMA max_page_count = 1000000")
+            while (await http.get("/readyz")).status_code != 200:
+                await asyncio.sleep(0.01)
+            # The refused requests started no cooldown, and those between them did.
+            assert (await send(large)).json()["kept"] == 20_000 - 3
+            rates = (await http.get("/v1/triggers/t/rates")).json()
+            assert (rates["seen"], rates["kept"]) == (20_003, 20_000)
+
+    asyncio.run(asyncio.wait_for(scenario(), 100))
 
 
 def test_a_training_process_that_dies_fails_its_request_and_nothing_else(server, name):

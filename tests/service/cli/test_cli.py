@@ -155,3 +155,20 @@ def test_help_and_scoring_load_only_what_they_need(tmp_path):
         "assert not {'sklearn', 'fastapi', 'sqlite3'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [
+        ("amuont > 1", 'no column "amuont"; did you mean "amount"?'),
+        ("fill(amuont, 0) > 1", 'did you mean "amount"?'),
+        ("empty > 1", 'path "p" can decide no event'),
+    ],
+)
+def test_check_fails_for_a_column_that_json_events_lack(tmp_path, when, cause):
+    (tmp_path / "menu.yaml").write_text(f'paths: {{p: {{when: "{when}"}}}}')
+    (tmp_path / "events.jsonl").write_text('{"amount": 1, "empty": null}\n{"amount": 2}\n')
+    failed = cli("check", "menu.yaml", "events.jsonl", status=1, cwd=tmp_path)
+    assert cause in failed.stderr
+    assert "valid" not in failed.stdout
+    assert "unknown: reject" not in failed.stderr

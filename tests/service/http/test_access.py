@@ -1,6 +1,10 @@
 """Tokens, TLS, what a web page can reach, and the log."""
 
+import json
 import re
+import subprocess
+import sys
+import urllib.request
 
 import httpx
 import numpy as np
@@ -142,4 +146,66 @@ def test_every_answer_has_an_id_and_refusals_and_changes_are_logged_under_it(ser
         ("PUT", path, 200),
         ("GET", f"{path}/events", 422),
     ]
-    assert logged[0]["message"] == answers[0].json()["detail"]
+    assert logged[0]["message"] == "NotFound"
+
+
+def test_no_value_of_an_event_reaches_the_log(tmp_path):
+    card = "4111-1111-1111-1111"
+    with Server(tmp_path, log_level="debug") as server:
+        server.client.activate("t", {"id": "n", "paths": {"p": {}}})
+        answers = [
+            server.http.post("/v1/triggers/t/events", content="n,card\n" + "1,a\n" * 50 + f"2,{card},3\n"),
+            server.http.post("/v1/triggers/t/labels", json=[{"n": 1, "label": card}]),
+            server.http.post("/v1/triggers/t/labels", json=[{"n": 1, "label": [card]}]),
+            server.http.post("/v1/models/m?label=y&positive=z", json=[{"x": 1, "y": card}, {"x": 2, "y": "b"}] * 9),
+        ]
+        assert [card in answer.json()["detail"] for answer in answers] == [True] * 4
+    assert card not in "".join(server.log)
+    assert [record["message"] for record in server.records() if record.get("status") == 422] == ["Invalid"] * 3
+
+
+def test_a_traceback_in_the_log_has_no_text_that_could_quote_an_event():
+    script = """
+import sys
+from eventsieve.service.logs import log_failure, start_logging
+start_logging("info")
+for work in (int, open):
+    try:
+        work(sys.argv[1] if work is int else "no such file")
+    except Exception as error:
+        log_failure("cannot work", error)
+"""
+    printed = subprocess.check_output([sys.executable, "-P", "-c", script, "4111-1111"], text=True)
+    unexpected, operational = map(json.loads, printed.splitlines())
+    assert "4111" not in printed
+    assert unexpected["exception"].endswith("line 7, in <module>\nValueError")
+    assert "No such file or directory" in operational["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "token", "status"),
+    [("triggers/t/events", "wrong", 401), ("triggers/other/events", "right", 404), ("models/m?label=y", "right", 413)],
+)
+def test_a_client_that_closes_after_each_request_hears_an_early_refusal(guarded, path, token, status):
+    request = urllib.request.Request(f"{guarded.url}/v1/{path}", bytes(20_000_000), bearer(token))
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.urlopen(request)
+    with refusal.value as answer:
+        assert json.load(answer)["status"] == status
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("guarded"), token="right", max_body_bytes="1MB") as server:
+        yield server
+
+
+def test_every_route_refuses_a_query_parameter_that_it_does_not_know(server, name):
+    server.client.activate(name, HIGH)
+    pages = [("GET", path) for path in (*OPEN, "/", "/docs", "/openapi.json", "/static/app.js")]
+    for method, path in operations(server) + pages:
+        answer = server.http.request(method, re.sub("{.*?}", name, path), params={"pth": "p"})
+        assert (answer.status_code, 'no query parameter "pth"' in answer.text.replace("\\", "")) == (422, True), path
+    assert 'did you mean "path"' in server.http.get(f"/v1/triggers/{name}/events?pth=p").json()["detail"]
+    assert server.http.get(f"/v1/triggers/{name}/events?name=p").status_code == 422
+    assert server.http.get(f"/?trigger={name}&window=60").status_code == 200

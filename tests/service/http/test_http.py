@@ -7,7 +7,6 @@ import json
 import socket
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -284,7 +283,7 @@ def test_swapping_menus_under_load_drops_nothing(server, name):
 def test_rates_and_metrics_agree_and_a_window_forgets(server, name):
     server.client.activate(name, {"paths": {'a "path" 100%': {"when": "x > 0.9"}}})
     server.client.send(name, events(1000))
-    time.sleep(2.1)
+    server.skip(2.1)
     kept = server.client.send(name, events(500))["kept"]
     recent, total = server.client.rates(name, window=1), server.client.rates(name)
     assert (recent["seen"], recent["kept"], total["seen"]) == (500, kept, 1500)
@@ -347,7 +346,7 @@ def test_training_can_be_a_job_and_its_faults_are_named(server, name):
         ("GET", "/v1/triggers/absent/rates", 404),
         ("POST", "/v1/triggers/absent/events", 404),
         ("POST", "/v1/models/absent/score", 404),
-        ("GET", "/v1/triggers/absent/events?limit=0", 422),
+        ("GET", "/v1/triggers/absent/drift?step=0", 422),
         ("PUT", "/v1/triggers/.hidden", 422),
         ("GET", "/v1/jobs/absent", 404),
         ("GET", "/nowhere", 404),
@@ -388,3 +387,17 @@ def test_an_offer_of_http_2_is_declined_and_the_body_still_read(server, name, pr
     subprocess.check_output([*curl, "-X", "PUT", "--data-binary", json.dumps(HIGH), url])
     answer = subprocess.check_output([*curl, "--data-binary", f"@{tmp_path}/events", f"{url}/events"])
     assert json.loads(answer)["seen"] == 20_000
+
+
+@pytest.mark.parametrize("query", ["", "?header=true"], ids=["direct", "through ASGI"])
+def test_a_table_as_the_answer_tells_undecided_events_from_rejected_ones(server, name, query):
+    server.client.activate(name, {"paths": {"large": {"when": "amount > 10"}}})
+    headers = {"Accept": "application/x-ndjson", "Idempotency-Key": "k"}
+    sent = [{"amount": None}, {"amount": 1}, {"amount": 2}, {"amount": 20}, {"amount": 30}]
+    for replayed in (None, "true"):
+        answer = server.http.post(f"/v1/triggers/{name}/events{query}", json=sent, headers=headers)
+        assert answer.headers.get("Idempotent-Replayed") == replayed
+        assert [answer.headers[f"Sieve-{count}"] for count in ("Seen", "Kept", "Errors")] == ["5", "2", "1"]
+        assert len(answer.text.splitlines()) == 2
+    documented = server.http.get("/openapi.json").json()["paths"]["/v1/triggers/{name}/events"]["post"]
+    assert "Sieve-Errors" in documented["responses"]["200"]["headers"]

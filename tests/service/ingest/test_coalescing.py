@@ -1,23 +1,17 @@
 """Small requests that arrive together are judged as one batch, and each still gets the answer it would get alone."""
 
 import asyncio
-import contextlib
 
-import httpx
 import numpy as np
 import pyarrow as pa
 import pytest
+from embedded import embedded
 from running import ARROW, stream
 
 import eventsieve as es
 from eventsieve.events.arrow.tables import table_of
-from eventsieve.filters.menu.loading import load_menu
-from eventsieve.service.engine import Engine
-from eventsieve.service.http.access import Access
-from eventsieve.service.http.app import App
-from eventsieve.service.settings import Settings
 from eventsieve.service.store.chunks import ERRORS, KEPT
-from eventsieve.service.store.database import Database
+from eventsieve.service.store.pages import PageQuery
 
 PATHS = {"high": {"when": "x > 0.8"}, "low": {"when": "x < 0.9", "prescale": 3}}
 
@@ -25,25 +19,20 @@ PATHS = {"high": {"when": "x > 0.8"}, "low": {"when": "x < 0.9", "prescale": 3}}
 def together(folder, menu, *rounds):
     """The answers to each round of requests, the stored kept and error events, and the chunks that hold them."""
 
-    async def scenario(settings, database):
-        engine = Engine(settings, database)
-        await engine.start()
-        await engine.activate("t", load_menu(menu))
-        transport = httpx.ASGITransport(App(engine, None, None, Access(settings, "127.0.0.1", print)))
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost", headers=ARROW) as http:
-            answers = [
-                await asyncio.gather(
-                    *(http.post("/v1/triggers/t/events", content=stream(table), headers=own) for table, own in requests)
-                )
-                for requests in rounds
-            ]
-        pages = [(await engine.page("t", kind, 0, 10**6, None, 0))[0] for kind in (KEPT, ERRORS)]
-        await engine.close()
-        return answers, *(page.drop_columns(["sieve_seq", "sieve_time"]) for page in pages)
+    async def scenario():
+        async with embedded(folder) as (engine, http):
+            await http.put("/v1/triggers/t", json=menu)
 
-    with contextlib.closing(Database(folder)) as database:
-        results = asyncio.run(asyncio.wait_for(scenario(Settings(data=folder), database), 100))
-        return *results, database.connection.execute("SELECT count(*) FROM chunks").fetchone()[0]
+            def send(table, headers):
+                return http.post("/v1/triggers/t/events", content=stream(table), headers=ARROW | headers)
+
+            answers = [await asyncio.gather(*(send(*request) for request in requests)) for requests in rounds]
+            pages = [engine.hosted("t").page(kind, PageQuery(0, 10**6))[0] for kind in (KEPT, ERRORS)]
+            with engine.database.reading() as connection:
+                (chunks,) = connection.execute("SELECT count(*) FROM chunks").fetchone()
+        return answers, *(page.drop_columns(["sieve_seq", "sieve_time"]) for page in pages), chunks
+
+    return asyncio.run(asyncio.wait_for(scenario(), 100))
 
 
 def tables(flat):

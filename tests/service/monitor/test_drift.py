@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import time
 
 import numpy as np
 import pyarrow as pa
@@ -132,7 +131,7 @@ def test_drift_and_silence_through_the_service(server, name, model):
     client.send(name, events(50_000))
     report = client.drift(name)
     assert (report["drifted"], report["models"]["m"]["status"]) == (False, "ok")
-    time.sleep(1.1)
+    server.skip(1.1)
     client.send(name, events(50_000, shift=-9))
     report = json.loads(cli("drift", name, "--step", 1, "--json", "--url", server.url).stdout)
     assert (report["drifted"], report["models"]["m"]["status"]) == (True, "drifted")

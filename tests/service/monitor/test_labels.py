@@ -1,18 +1,17 @@
 """Late labels, and what they say of precision and efficiency."""
 
 import json
-import time
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from running import Server, cli
+from running import Server, cli, eventually
 from scipy import stats
 
 import eventsieve as es
 from eventsieve.filters.menu.loading import load_menu
-from eventsieve.service.monitor.efficiency import Estimate
-from eventsieve.service.monitor.kept import ROW, Group
+from eventsieve.service.monitor.efficiency import EfficiencyEstimate
+from eventsieve.service.monitor.kept_index import ROW, Group
 
 MENU = {"id": "id", "paths": {"high": {"when": "x > 2"}, "zero_bias": {"prescale": 20}}}
 
@@ -117,7 +116,7 @@ def test_the_last_label_wins_in_any_format_and_across_a_restart(tmp_path):
         assert (report["precision"], report["efficiency"]) == (2 / 3, 1)
         assert server.client.efficiency("t", positive="h")["precision"] == 1 / 3
         assert "no event has the label" in server.client.efficiency("t", positive="gamma")["note"]
-        assert any(time.sleep(0.1) or list(tmp_path.rglob("*.parquet")) for _ in range(300))
+        eventually(lambda: list(tmp_path.rglob("*.parquet")))
     with Server(tmp_path / "data", env={"EVENTSIEVE_TOKEN": "admin", "EVENTSIEVE_INGEST_TOKEN": "in"}) as server:
         with es.Client(server.url, "admin") as admin, es.Client(server.url, "in") as labeller:
             assert admin.efficiency("t") == report
@@ -162,7 +161,7 @@ def test_retraining_uses_the_weights_and_activates_nothing(server, name):
     options = ["--option", "kind=knn", "--option", "k=7", "--option", "cv=0"]
     card = json.loads(cli("retrain", name, "m", *options, "--url", server.url).stdout)
     assert (card["version"], card["kind"], card["k"]) == (3, "knn", 7)
-    with pytest.raises(es.SieveError, match='no option "kk"'):
+    with pytest.raises(es.SieveError, match='no query parameter "kk"'):
         client.retrain(name, kk=1)
 
 
@@ -175,7 +174,7 @@ def simulated(random, signals, efficiency, prescale, labelled):
         counts += [high - both, both, random.binomial(total - high, 1 / prescale)]
     rows = np.zeros(sum(counts), ROW)
     rows["group"], rows["label"] = np.repeat([0, 1, 2] * 2, counts), np.repeat([1] * 3 + [2] * 3, counts)
-    rows["incoming"], rows["blind"] = 1, prescale * (rows["group"] > 0)
+    rows["incoming"], rows["zero_bias"] = 1, prescale * (rows["group"] > 0)
     rows["weight"] = np.where(rows["group"] == 2, prescale, 1)
     rows["random"] = random.random(len(rows)) < np.array(labelled)[rows["group"]]
     rows["label"] *= rows["random"]
@@ -194,7 +193,7 @@ def test_efficiency_intervals_cover(signals, efficiency, prescale, labelled, str
     random, covered, widths = np.random.default_rng(signals), [], []
     for _ in range(streams):
         rows, realised = simulated(random, signals, efficiency, prescale, labelled)
-        if interval := Estimate(rows, groups, menu, 1).of({"high"})["efficiency_interval"]:
+        if interval := EfficiencyEstimate(rows, groups, menu, 1).of({"high"})["efficiency_interval"]:
             covered.append([interval[0] <= truth <= interval[1] for truth in (efficiency, realised)])
             widths.append(interval[1] - interval[0])
     # Intervals that cover exactly 95% of the time would fail this once in a hundred.
@@ -220,3 +219,58 @@ def test_a_prescale_of_10000_that_has_seen_no_miss_claims_little(server, name):
     assert np.median(estimates) == 1
     assert (lows < 0.01).all()
     assert (highs > 0.5).mean() > 0.9
+
+
+@pytest.mark.parametrize("labelled_first", [False, True])
+def test_a_repeat_is_the_same_event_and_counts_once_for_its_path(tmp_path, labelled_first):
+    table = events(4000, share=0.3)
+    table = table.append_column("gappy", pa.array(np.array(table["x"]), mask=np.arange(4000) % 2 == 0))
+    truth = np.array(table["truth"])
+    mended = (np.array(table["x"]) > 2) & (np.arange(4000) % 2 == 0)
+
+    def menu(when):
+        return {"id": "id", "paths": {"high": {"when": when}, "zero_bias": {"prescale": 1}}}
+
+    def check(client):
+        own = client.efficiency("t", menu=second)
+        assert own["kept"] == own["paths"]["high"]["kept"] == own["paths"]["high"]["labelled"] == mended.sum()
+        assert own["paths"]["high"]["precision"] == pytest.approx(truth[mended].mean())
+        assert (own["efficiency"], "were replayed" in own["note"]) == (None, True)
+        assert (client.efficiency("t")["menu"], client.efficiency("t")["kept"]) == (first, 4000)
+
+    with Server(tmp_path) as server:
+        client = server.client
+        first = client.activate("t", menu("gappy > 2"))["menu"]
+        client.send("t", table)
+        if labelled_first:
+            client.label("t", labels_of(table))
+        second = client.activate("t", menu("x > 2"))["menu"]
+        assert client.replay("t")["paths"]["high"] == mended.sum()
+        if not labelled_first:
+            assert client.label("t", labels_of(table))["labelled"] == 4000
+        check(client)
+        assert [event["seq"] for event in server.http.get("/v1/triggers/t/newest?limit=3").json()] == [4000, 3999, 3998]
+        assert server.http.get("/v1/triggers/t/explain/4001").json()["conditions"]["high"][0]["value"] is True
+        assert client.backtest("t", menu("x > 2"))["events"] == 4000
+        assert client.backtest("t", menu("x > 2"), path="high")["events"] == (np.array(table["x"]) > 2).sum()
+        client.upload("m", es.train(table, label="truth", features=["x"], cv=0))
+        if labelled_first:
+            assert client.retrain("t", "m")["events"] == 4000
+    with Server(tmp_path) as server:
+        check(server.client)
+
+
+def test_replayed_events_do_not_change_the_efficiency_of_the_menu_that_replayed_them(server, name):
+    client = server.client
+    later = events(20_000, seed=1)
+    client.activate(name, MENU | {"paths": MENU["paths"] | {"high": {"when": "z > 2"}}})
+    client.send(name, events(20_000).append_column("z", pa.nulls(20_000, "float64")))
+    for trigger in (name, f"{name}-alone"):
+        client.activate(trigger, MENU)
+        client.replay(trigger)
+        client.send(trigger, later)
+        client.label(trigger, labels_of(pa.concat_tables([events(20_000), later])))
+    replayed, alone = (client.efficiency(trigger)["paths"]["high"] for trigger in (name, f"{name}-alone"))
+    assert replayed["kept"] == client.rates(name)["paths"]["high"]["kept"] > alone["kept"]
+    for figure in ("efficiency", "efficiency_interval"):
+        assert replayed[figure] == pytest.approx(alone[figure])

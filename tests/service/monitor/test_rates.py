@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import time
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,9 @@ from scipy import stats
 import eventsieve as es
 from eventsieve.filters.accounting.counts import PAIRED, Counts, Scheme
 from eventsieve.models.intervals import Sum, binomial, lowest_share, poisson
+from eventsieve.service.hosted import HostedTrigger
 from eventsieve.service.monitor import rates as reports
+from eventsieve.service.monitor.snapshot import Snapshot
 from eventsieve.service.store.database import Database
 from eventsieve.service.store.ledger import Ledger
 
@@ -107,7 +108,7 @@ def test_the_history_adds_up_to_the_totals(server, name):
     server.client.activate(name, {"id": "id", "paths": PATHS})
     for seed in range(3):
         server.client.send(name, events(1000, seed))
-        time.sleep(0.6)
+        server.skip(0.6)
     steps, rates = server.client.rate_history(name, step=1), server.client.rates(name)
     assert sum(step["seen"] > 0 for step in steps) >= 2
     for count in ("seen", "kept", "kept_bytes"):
@@ -138,6 +139,8 @@ def test_history_takes_bounded_space_and_windows_stay_exact(tmp_path):
             for statement in ledger.record([one], moment):
                 connection.execute(*statement)
             ledger.confirm([one], ledger.seqs, 0)
+        connection.execute("COMMIT")
+        snapshot = Snapshot.of(HostedTrigger("t", ledger, database))._replace(now=now)
         old = connection.execute("SELECT count(*) FROM counts WHERE second < ?", (now - 731 * day,)).fetchone()[0]
         assert old <= 9
         assert connection.execute("SELECT count(*) FROM counts").fetchone()[0] < 0.8 * len(times)
@@ -145,10 +148,10 @@ def test_history_takes_bounded_space_and_windows_stay_exact(tmp_path):
             counts, seconds = ledger.window(ledger.totals, connection, window, now)
             assert window <= seconds <= 1.13 * window
             assert counts.report()["seen"] == (times >= now - seconds).sum()
-            for start, length, own in reports.periods(ledger, ledger.totals, connection, window, None, now):
+            for start, length, own in reports.periods(snapshot, window, None):
                 assert own.report()["seen"] == ((start <= times) & (times < start + length)).sum()
         with pytest.raises(es.SieveError, match="take longer"):
-            reports.periods(ledger, ledger.totals, connection, day, 1, now)
+            reports.periods(snapshot, day, 1)
 
 
 @pytest.mark.parametrize(("hits", "trials"), [(0, 10), (3, 10), (10, 10), (41, 10**9)])

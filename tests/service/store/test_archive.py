@@ -329,7 +329,9 @@ def test_a_crash_in_archiving_or_retention_leaves_each_event_once(tmp_path):
     with Server(tmp_path / "crashed") as server:
         server.client.send("t", noise(3000))
         server.client.archive("t")
-        assert server.client.read("t")["event"].to_pylist() == list(range(1000, 4000))
+        with pytest.raises(es.ServiceError, match=f"{removed.name} is missing; put it back, or go on with after=1000"):
+            server.client.read("t")
+        assert server.client.read("t", after=1000)["event"].to_pylist() == list(range(1000, 4000))
         assert pd.read_parquet(events)["event"].tolist() == list(range(1000, 4000))
         assert len(list(events.iterdir())) == 2
 
@@ -365,3 +367,29 @@ def test_a_backup_taken_under_load_is_a_whole_service(tmp_path):
         assert len(kept) >= least
         assert kept["tag"].null_count == 1000
         assert server.client.score("m", noise(0)) == model.score(noise(0))
+
+
+@pytest.mark.parametrize("killed_first", [False, True])
+def test_after_a_clean_stop_no_file_holds_what_retention_has_removed(tmp_path, killed_first):
+    secret = b"4111-1111-1111-1111"
+    headers = {"Accept": "application/x-ndjson", "Idempotency-Key": "large"}
+    large = stream(pa.table({"card": [secret.decode()] * 5000}))
+
+    def holders():
+        return [file.name for file in tmp_path.rglob("*") if file.is_file() and secret in file.read_bytes()]
+
+    with Server(tmp_path) as server:  # No retention is set yet.
+        server.client.activate("t", ALL)
+        server.post("t", large, **headers).raise_for_status()
+        server.client.send("t", {"card": [secret.decode()]})
+        server.client.archive("t")
+    assert "eventsieve.db" in holders()
+    with Server(tmp_path, archive_seconds=0.05, retention_bytes=1) as server:
+        eventually(lambda: server.post("t", large, **headers).status_code == 410)
+        assert server.client.rates("t")["seen"] == 5001
+        if killed_first:
+            server.process.kill()
+    if killed_first:
+        with Server(tmp_path):
+            pass
+    assert holders() == []

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 from naive import blobs, table_of
-from running import Server, cli, head, stream
+from running import Server, cli, eventually, head, stream
 
 import eventsieve as es
 from eventsieve.service.store import writer
@@ -64,11 +64,12 @@ def test_sigterm_finishes_the_requests_under_way(tmp_path):
         assert server.client.read("t").num_rows == 200
 
 
-def test_counts_of_requests_that_keep_nothing_reach_the_disk_within_a_second(tmp_path):
+def test_counts_of_requests_that_keep_nothing_reach_the_disk_unasked(tmp_path):
     with Server(tmp_path) as server:
         server.client.activate("t", TENTH)
         assert server.client.send("t", {"event": [1, 2, 3]})["kept"] == 0
-        time.sleep(1)
+        with contextlib.closing(sqlite3.connect(tmp_path / "eventsieve.db")) as connection:
+            eventually(lambda: connection.execute("SELECT 1 FROM counts").fetchall())
         server.process.kill()
     with Server(tmp_path) as server:
         assert server.client.rates("t")["seen"] == 3

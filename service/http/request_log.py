@@ -7,10 +7,11 @@ import secrets
 import time
 
 from ...events.errors import SieveError
-from ..logs import log
+from ..logs import cause, log
 
 _GIVEN = re.compile(rb"[\w.:/+=-]{1,128}")
-_OWN, _numbers = secrets.token_hex(6).encode() + b"-%x", itertools.count(1)
+_OWN = secrets.token_hex(6).encode() + b"-%x"
+_numbers = itertools.count(1)
 
 
 def request_id(headers: dict[bytes, bytes]) -> bytes:
@@ -20,12 +21,14 @@ def request_id(headers: dict[bytes, bytes]) -> bytes:
 
 
 def record(
-    call: bytes, method: str, path: str, status: int, began: float, routine: bool, error: Exception | None = None
+    request: bytes, method: str, path: str, status: int, began: float, routine: bool, error: Exception | None = None
 ) -> None:
     """Log an answer. A `routine` request that succeeds, such as a read or a batch of events, is only for debugging."""
-    level = logging.ERROR if status >= 500 else logging.DEBUG if routine and status < 400 else logging.INFO
+    level = logging.DEBUG if routine and status < 400 else logging.INFO
+    if status >= 500:
+        level = logging.ERROR
     if log.isEnabledFor(level):
-        fields = {"request_id": call.decode(), "method": method, "path": path[:200], "status": status}
+        fields = {"request_id": request.decode(), "method": method, "path": path[:200], "status": status}
         fields["seconds"] = round(time.monotonic() - began, 6)
         unexpected = None if isinstance(error, SieveError) or status == 507 else error
-        log.log(level, "%s", error or "answered", exc_info=unexpected, extra={"fields": fields})
+        log.log(level, "%s", cause(error) if error else "answered", exc_info=unexpected, extra={"fields": fields})

@@ -1,4 +1,4 @@
-"""What keeps the service within its means under overload: room for bytes, and a gate before the threads."""
+"""What protects the service under overload: a limit on the memory of requests, and a gate before the threads."""
 
 import asyncio
 import contextlib
@@ -6,21 +6,25 @@ import threading
 import time
 from collections.abc import AsyncIterator
 
-from ...events.kernels.threads import thread_count
-from ...events.limits import Allowance
-from ..errors import Overloaded
-from ..settings import Settings
+from ..events.kernels.threads import thread_count
+from ..events.limits import Allowance
+from .errors import Overloaded
+from .settings import Settings
 
 
 class MemoryLimit:
     """The bytes that all requests in flight hold."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._most, self.used, self._lock = settings, settings.max_bytes_in_flight, 0, threading.Lock()
+        self._settings = settings
+        self._most = settings.max_bytes_in_flight
+        self._lock = threading.Lock()
+        self.used = 0
 
     def reservation(self) -> "Reservation":
         reservation = Reservation(self._settings.max_decoded_bytes, self._settings.max_rows)
-        reservation.memory, reservation.max_body = self, self._settings.max_body_bytes
+        reservation.memory = self
+        reservation.max_body = self._settings.max_body_bytes
         return reservation
 
     def resize(self, held: int, size: int) -> None:
@@ -33,9 +37,9 @@ class MemoryLimit:
 
 
 class Reservation(Allowance):
-    """One request's part of the room: its body, what that decodes to or its answer, whichever is largest.
+    """One request's part of the memory limit: its body, what that decodes to or its answer, whichever is largest.
 
-    Once it is released, another request may use it. A copy has no room, and only counts.
+    Once it is released, another request may use it. A copy has no `memory`, and only counts.
     """
 
     memory: MemoryLimit | None = None
@@ -65,7 +69,8 @@ class Gate:
     """Lets a few requests at a time use the threads, and refuses those that would have to wait too long."""
 
     def __init__(self, most_seconds: float) -> None:
-        self._most_seconds, self._places = most_seconds, 2 * thread_count()
+        self._most_seconds = most_seconds
+        self._places = 2 * thread_count()
         self._free = asyncio.Semaphore(self._places)
         self.waiting = 0
         #: How long recent requests have stayed inside.
@@ -73,7 +78,8 @@ class Gate:
 
     @contextlib.asynccontextmanager
     async def passage(self) -> AsyncIterator[None]:
-        if (wait := self.waiting * self._stay / self._places) > self._most_seconds:
+        wait = self.waiting * self._stay / self._places
+        if wait > self._most_seconds:
             raise Overloaded(f"about {wait:.2g} seconds of work are waiting already; retry, and send more slowly")
         self.waiting += 1
         try:

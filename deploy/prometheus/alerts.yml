@@ -82,6 +82,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Messages for {{ $labels.trigger }} could not be judged, and are in its dead-letter topic."}
 
+      - alert: KafkaKeysMisplaced
+        expr: increase(eventsieve_kafka_misplaced_events_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Events for {{ $labels.trigger }} are not partitioned by their once_per key, so it may keep repeats."}
+
       - alert: KafkaOutputLost
         # A loss is found when the service comes back, perhaps so late that there is no earlier sample to rise from.
         expr: >-

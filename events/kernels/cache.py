@@ -25,7 +25,7 @@ _IMPORT_OF_A_CONSTANT = re.compile(r"^from (\.+)([\w.]+) import (?:\(\s*)?[A-Z][
 def kernel_sources() -> list[Path]:
     """The files with code that Numba compiles, and those from which they import constants, which it compiles in."""
     sources = set()
-    for layer in ("events", "models", "filters"):
+    for layer in ("events", "models", "filters", "service"):
         for file in (_PACKAGE / layer).rglob("*.py"):
             text = file.read_text("utf-8")
             if _COMPILED.search(text):

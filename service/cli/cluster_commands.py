@@ -44,7 +44,8 @@ def consume(
     from .offline import load_triggers
 
     own = load_triggers([menu], model, {})[0] if menu else None
-    worker.consume(Broker(kafka), trigger, topic, own, Timing(checked_rate(rate), timestamps), skip_lost, port)
+    options = worker.WorkerOptions(trigger, topic or trigger, own, Timing(checked_rate(rate), timestamps), skip_lost)
+    worker.consume(Broker(kafka), options, port)
 
 
 @section.command

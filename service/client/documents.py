@@ -54,9 +54,8 @@ class Documents(Transport):
 
     def rate_history(self, name: str, window: float | None = None, step: float | None = None) -> list[dict[str, Any]]:
         """The counts of each step of `step` seconds, oldest first."""
-        return list(
-            self._call("GET", "triggers", name, "/rates/history", params={"window": window, "step": step}).json()
-        )
+        params = {"window": window, "step": step}
+        return list(self._call("GET", "triggers", name, "/rates/history", params=params).json())
 
     def thresholds(self, name: str, window: float | None = None) -> list[dict[str, Any]]:
         """The thresholds of the paths with a rank, over time."""

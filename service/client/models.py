@@ -27,12 +27,14 @@ class Models(Documents):
         self, name: str, events: sources.Source, *, progress: Callable[[str, float], None] | None = None, **options: Any
     ) -> dict[str, Any]:
         """Train a new version of a model on the service, and return its card. An interrupt cancels the training."""
-        job, pause = self.start_training(name, events, **options), 0.02
+        job = self.start_training(name, events, **options)
+        pause = 0.02
         try:
             while job["status"] in ("queued", "running"):
                 if progress:
                     progress(job["stage"], job["progress"])
-                time.sleep(pause := min(1.5 * pause, 0.25))
+                pause = min(1.5 * pause, 0.25)
+                time.sleep(pause)
                 job = self.job(job["id"])
         except KeyboardInterrupt:
             with contextlib.suppress(ServiceError):
@@ -48,7 +50,8 @@ class Models(Documents):
         from ...models.training.train import read_table
 
         chosen = Options.of(**options)
-        params, body = chosen.model_dump(exclude_unset=True), encode(read_table(events, chosen), Format.ARROW_STREAM)
+        params = chosen.model_dump(exclude_unset=True)
+        body = encode(read_table(events, chosen), Format.ARROW_STREAM)
         headers = ARROW | {"Prefer": "respond-async"}
         return self._json("POST", "models", name, params=params, content=body, headers=headers, timeout=None)
 
@@ -58,9 +61,8 @@ class Models(Documents):
         return self._json("PUT", "models", name, content=content)
 
     def download(self, name: str) -> Model:
-        return Model.from_bytes(
-            self._call("GET", "models", name, headers={"Accept": "application/octet-stream"}).content
-        )
+        answer = self._call("GET", "models", name, headers={"Accept": "application/octet-stream"})
+        return Model.from_bytes(answer.content)
 
     def score(self, name: str, events: sources.Source, **dialect: Any) -> pa.Table:
         return table_of(list(self.score_batches(name, events, **dialect)))
@@ -70,8 +72,7 @@ class Models(Documents):
     ) -> Iterator[pa.RecordBatch]:
         """Like `score`, a batch at a time, all by one version of the model."""
         facts = self._json("GET", "models", name, "/inputs")
-        for body in bodies(
-            sources.batches(events, load_hints(facts["columns"]).using(Dialect.of(**dialect)), progress)
-        ):
+        hints = load_hints(facts["columns"]).using(Dialect.of(**dialect))
+        for body in bodies(sources.batches(events, hints, progress)):
             answer = self._call("POST", "models", facts["model"], "/score", repeatable=True, **body)
             yield from pa.ipc.open_stream(answer.content)

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, Field, PrivateAttr
 
 
-class Bookmark(BaseModel):
+class SendProgress(BaseModel):
     #: What the idempotency keys of its requests start with.
     run: str = Field(default_factory=lambda: secrets.token_hex(12))
     requests: int = 0
@@ -22,6 +22,8 @@ class Bookmark(BaseModel):
     totals: Counter[str] = Counter()
     paths: Counter[str] = Counter()
     menu: str | None = None
+    #: With Kafka: the id of the topic that has the events.
+    topic_id: str | None = None
     _file: int | None = PrivateAttr(None)
 
     @property
@@ -32,8 +34,15 @@ class Bookmark(BaseModel):
     def add(self, answer: dict[str, Any]) -> None:
         self.totals.update({count: answer[count] for count in ("seen", "kept", "errors")})
         self.paths.update(answer["paths"])
-        self.requests, self.menu = self.requests + 1, answer["menu"]
+        self.requests += 1
+        self.menu = answer["menu"]
         self.save()
+
+    def aim_at(self, topic_id: str) -> None:
+        """What went to a topic that has since been deleted must be sent again."""
+        if self.topic_id not in (None, topic_id):
+            self.finished = False
+        self.topic_id = topic_id
 
     def save(self) -> None:
         if self._file is not None:  # One write, which no kill can split.
@@ -42,7 +51,7 @@ class Bookmark(BaseModel):
 
 
 def place_of(file: Path, *destination: object) -> Path:
-    """Where the bookmark of a file is. One that has changed is another file."""
+    """Where the progress of sending a file is kept. A file that has changed counts as another."""
     status = file.stat()
     identity = json.dumps([str(file.resolve()), status.st_size, status.st_mtime_ns, *destination])
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
@@ -50,24 +59,25 @@ def place_of(file: Path, *destination: object) -> Path:
 
 
 @contextlib.contextmanager
-def opened(place: Path | None, resume: bool) -> Iterator[Bookmark]:
-    """The bookmark in a place. It is in memory only if nothing can be written there, or another send has it open."""
+def opened(place: Path | None, resume: bool) -> Iterator[SendProgress]:
+    """The progress in a place. It is kept only in memory if that cannot be written, or another send has it open."""
     with contextlib.ExitStack() as stack:
-        bookmark = Bookmark()
+        progress = SendProgress()
         if place and sys.platform != "win32":
             import fcntl
 
             with contextlib.suppress(OSError):
                 place.parent.mkdir(parents=True, exist_ok=True)
-                stack.callback(os.close, file := os.open(place, os.O_RDWR | os.O_CREAT, 0o600))
+                file = os.open(place, os.O_RDWR | os.O_CREAT, 0o600)
+                stack.callback(os.close, file)
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if resume and (text := place.read_bytes()):
-                    bookmark = Bookmark.model_validate_json(text)
-                bookmark._file = file
-        bookmark.save()
-        yield bookmark
+                if resume and place.stat().st_size:
+                    progress = SendProgress.model_validate_json(place.read_bytes())
+                progress._file = file
+        progress.save()
+        yield progress
 
 
-def discard(place: Path | None, bookmark: Bookmark) -> None:
-    if place and bookmark._file is not None:
+def discard(place: Path | None, progress: SendProgress) -> None:
+    if place and progress._file is not None:
         place.unlink(missing_ok=True)

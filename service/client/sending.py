@@ -13,8 +13,9 @@ from ...events.formats.dialect import Dialect
 from ...events.formats.hints import Hints
 from ...filters.evaluation.ids import label_hints
 from ..inputs import load_hints
-from . import send_progress as bookmarks
+from . import send_progress
 from .bodies import bodies
+from .send_progress import SendProgress
 from .transport import Transport
 
 _EXAMPLES = 20
@@ -42,39 +43,44 @@ class Sending(Transport):
 
         With a Kafka address it returns once the events are in the trigger's topic, and counts only those `seen`.
         """
-        dialect, hints, created = Dialect.of(delimiter=delimiter, decimal=decimal, header=header), Hints(), None
+        dialect = Dialect.of(delimiter=delimiter, decimal=decimal, header=header)
+        hints = Hints()
+        created = None
         if key is not None and not (key.isascii() and key.isprintable() and 0 < len(key.strip()) == len(key) <= 200):
             raise Invalid("a key has 1 to 200 printable ASCII characters, and no space at either end")
         if not sources.is_table(events):
             facts = self._kafka.inputs(name) if self._kafka else self._json("GET", "triggers", name, "/inputs")
-            hints, created = load_hints(facts["columns"]).using(dialect), facts["created"]
+            hints = load_hints(facts["columns"]).using(dialect)
+            created = facts["created"]
             if facts["needs_input_rate"] and not input_rate and sources.has_files(events):
                 raise Invalid(f'the menu of "{name}" has budgets or cooldowns but no `time`; state the input rate')
         parts = [(events, None)] if key else _parts(events, name, created)
-        marks: list[bookmarks.Bookmark] = []
+        sends: list[SendProgress] = []
         resumed = 0
         try:
             for source, place in parts:
-                with bookmarks.opened(place, resume) as mark:
-                    marks.append(mark)
-                    mark.run = key or mark.run
-                    left = iter(()) if mark.finished else sources.batches(source, hints, progress)
+                with send_progress.opened(place, resume) as sent:
+                    sends.append(sent)
+                    sent.run = key or sent.run
+                    run = sent.run if key or place else None
+                    if self._kafka and run:
+                        sent.aim_at(self._kafka.topic_id(name))
+                    left = iter(()) if sent.finished else sources.batches(source, hints, progress)
                     if self._kafka:
-                        resumed += _produce(
-                            self._kafka.send(name, left, input_rate, mark.run if key or place else None), mark
-                        )
+                        resumed += _produce(self._kafka.send(name, left, input_rate, run), sent)
                     else:
-                        resumed += self._post(name, left, input_rate, mark)
-                    mark.finished = True
-                    mark.save()
+                        resumed += self._post(name, left, input_rate, sent)
+                    sent.finished = True
+                    sent.save()
         except SieveError as error:
-            if seen := sum(mark.totals["seen"] for mark in marks):
+            seen = sum(sent.totals["seen"] for sent in sends)
+            if seen:
                 again = "; sending the same files again goes on from there" if parts[0][1] else ""
                 error.args = (f"{error} (the first {seen:,} events were accepted{again})",)
             raise
-        for (_, place), mark in zip(parts, marks, strict=True):
-            bookmarks.discard(place, mark)
-        summary = _summary(marks)
+        for (_, place), sent in zip(parts, sends, strict=True):
+            send_progress.discard(place, sent)
+        summary = _summary(sends)
         return ({"seen": summary["seen"]} if self._kafka else summary) | ({"resumed": resumed} if resumed else {})
 
     def label(
@@ -102,24 +108,25 @@ class Sending(Transport):
             total = {key: value + answer[key] for key, value in total.items()}
         return total | {"unknown_ids": total["unknown_ids"][:_EXAMPLES]}
 
-    def _post(self, name: str, batches: Iterator[Batch], input_rate: float | None, mark: bookmarks.Bookmark) -> int:
+    def _post(self, name: str, batches: Iterator[Batch], input_rate: float | None, sent: SendProgress) -> int:
         """Returns how many events had arrived before."""
-        rate, before = {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}, mark.totals["seen"]
+        rate = {} if input_rate is None else {"Sieve-Input-Rate": str(input_rate)}
+        before = sent.totals["seen"]
         for body in bodies(batches, before):
-            body["headers"] |= rate | {"Idempotency-Key": mark.key}
-            mark.add(self._json("POST", "triggers", name, "/events", repeatable=True, **body))
+            body["headers"] |= rate | {"Idempotency-Key": sent.key}
+            sent.add(self._json("POST", "triggers", name, "/events", repeatable=True, **body))
         return before
 
 
-def _produce(transactions: Iterator[int], mark: bookmarks.Bookmark) -> int:
-    mark.totals["seen"] = before = next(transactions)
+def _produce(transactions: Iterator[int], sent: SendProgress) -> int:
+    sent.totals["seen"] = before = next(transactions)
     for events in transactions:
-        mark.totals["seen"] += events
+        sent.totals["seen"] += events
     return before
 
 
 def _parts(events: sources.Source, *destination: object) -> list[tuple[sources.Source, Path | None]]:
-    """Each file with the place of its bookmark; any other source is one part, with none."""
+    """Each file with the place of its progress; any other source is one part, with none."""
     files = events if isinstance(events, list | tuple) else [events]
     if not files or not all(isinstance(file, str | os.PathLike) for file in files):
         return [(events, None)]
@@ -127,13 +134,13 @@ def _parts(events: sources.Source, *destination: object) -> list[tuple[sources.S
     times = Counter[Path]()
     for file in map(Path, files):
         times[file.resolve()] += 1
-        parts.append((file, bookmarks.place_of(file, times[file.resolve()], *destination)))
+        parts.append((file, send_progress.place_of(file, times[file.resolve()], *destination)))
     return parts
 
 
-def _summary(marks: list[bookmarks.Bookmark]) -> dict[str, Any]:
+def _summary(sends: list[SendProgress]) -> dict[str, Any]:
     paths = Counter[str]()
-    for mark in marks:
-        paths.update(mark.paths)
-    totals = {count: sum(mark.totals[count] for mark in marks) for count in ("seen", "kept", "errors")}
-    return totals | {"paths": dict(paths), "menu": marks[-1].menu}
+    for sent in sends:
+        paths.update(sent.paths)
+    totals = {count: sum(sent.totals[count] for sent in sends) for count in ("seen", "kept", "errors")}
+    return totals | {"paths": dict(paths), "menu": sends[-1].menu}

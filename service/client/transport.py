@@ -1,14 +1,13 @@
 """Requests to the service, and their retries."""
 
-import itertools
 import os
-import random
 import ssl
 import time
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential, wait_random_exponential
 
 from ...events.errors import SieveError
 
@@ -18,9 +17,11 @@ if TYPE_CHECKING:
 DEFAULT_URL = "http://127.0.0.1:8000"
 #: Seconds to keep retrying by default; for a service that has never answered, whose address may well be wrong, fewer.
 _PATIENCE, _FIRST_PATIENCE = 120, 2
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5
+#: Half of a pause. Both halves double with each attempt, and one is random.
+_HALF_PAUSE = {"multiplier": 0.025, "max": 2.5}
+_PAUSE = wait_exponential(**_HALF_PAUSE) + wait_random_exponential(**_HALF_PAUSE)
 #: Statuses of the service, or of a proxy before it, that a retry may mend. So may any that has a Retry-After.
-_PASSING = {408, 429, 502, 503, 504}
+_TRANSIENT = {408, 429, 502, 503, 504}
 
 
 class ServiceError(SieveError):
@@ -31,6 +32,14 @@ class ServiceError(SieveError):
         self.status = status
 
 
+class _Transient(Exception):
+    """A failure that a retry may mend."""
+
+    def __init__(self, error: ServiceError, retry_after: int = 0) -> None:
+        self.error = error
+        self.retry_after = retry_after
+
+
 class Transport:
     def __init__(
         self,
@@ -39,7 +48,8 @@ class Transport:
         timeout: float | None = 120,
         patience: float | None = None,
     ) -> None:
-        self._patience, self._answered = patience, False
+        self._patience = patience
+        self._answered = False
         self.url = url or os.environ.get("EVENTSIEVE_URL") or DEFAULT_URL
         token = token or os.environ.get("EVENTSIEVE_TOKEN")
         headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
@@ -47,7 +57,8 @@ class Transport:
         if self.url.startswith("kafka://"):
             from ..kafka import sender
 
-            self._kafka, self.url = sender.Sender(self.url), self.url.partition("?")[0]
+            self._kafka = sender.Sender(self.url)
+            self.url = self.url.partition("?")[0]  # Its settings may hold a password.
         self._http = httpx.Client(base_url="" if self._kafka else self.url, headers=headers, timeout=timeout)
 
     def close(self) -> None:
@@ -65,43 +76,52 @@ class Transport:
         """A GET or a `repeatable` request is retried whatever became of it; another only if it surely did nothing."""
         if self._kafka:
             raise ServiceError(f"only `send` works with {self.url}; for the rest, use the address of the service")
-        if params := arguments.get("params"):
-            arguments["params"] = {key: value for key, value in params.items() if value is not None}
-        repeatable, failing = repeatable or method == "GET", None
+        if arguments.get("params"):
+            arguments["params"] = {key: value for key, value in arguments["params"].items() if value is not None}
         url = f"/v1/{kind}" if name is None else f"/v1/{kind}/{quote(name, safe='@')}{leaf}"
-        parts = arguments.get("content")
-        for attempt in itertools.count():
-            if isinstance(parts, list):  # httpx's requests live until a collection; a spent iterator holds no bytes.
-                arguments["content"] = iter(parts)
-            pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
-            try:
-                response = self._http.request(method, url, **arguments)
-            except httpx.TransportError as cause:
-                error = ServiceError(f"no answer from {self.url} ({cause}); is `eventsieve serve` running there?")
-                hopeful = (repeatable or isinstance(cause, httpx.ConnectError)) and not _is_lasting(cause)
-            else:
-                self._answered, status = True, response.status_code
-                if response.is_success:
-                    break
-                is_problem = "problem+json" in response.headers.get("content-type", "")
-                error = ServiceError(response.json()["detail"] if is_problem else response.text[:300], status)
-                asked = response.headers.get("retry-after", "")
-                hopeful = status == 429 or (repeatable and (status in _PASSING or bool(asked)))
-                pause += int(asked) if asked.isdecimal() else 0
-            failing, patience = failing or time.monotonic(), self._patience
-            if patience is None:
-                patience = _PATIENCE if self._answered else _FIRST_PATIENCE
-            if not hopeful or time.monotonic() + pause > failing + patience:
-                raise error
-            time.sleep(pause)
-        return response
+        failures: list[float] = []
+
+        def pause(state: Any) -> float:
+            return float(_PAUSE(state) + state.outcome.exception().retry_after)
+
+        def is_out_of_patience(state: RetryCallState) -> bool:
+            failures.append(time.monotonic())
+            usual = _PATIENCE if self._answered else _FIRST_PATIENCE
+            waited = failures[-1] - failures[0]
+            return waited + state.upcoming_sleep > (usual if self._patience is None else self._patience)
+
+        retrying = Retrying(time.sleep, is_out_of_patience, pause, retry_if_exception_type(_Transient), reraise=True)
+        try:
+            return retrying(self._attempt, method, url, repeatable or method == "GET", arguments)
+        except _Transient as failure:
+            raise failure.error from None
+
+    def _attempt(self, method: str, url: str, repeatable: bool, arguments: dict[str, Any]) -> httpx.Response:
+        if isinstance(arguments.get("content"), list):
+            # httpx's requests live until a garbage collection; a spent iterator holds no bytes.
+            arguments = arguments | {"content": iter(arguments["content"])}
+        try:
+            response = self._http.request(method, url, **arguments)
+        except httpx.TransportError as cause:
+            error = ServiceError(f"no answer from {self.url} ({cause}); is `eventsieve serve` running there?")
+            may_retry = (repeatable or isinstance(cause, httpx.ConnectError)) and not _is_permanent(cause)
+            raise (_Transient(error) if may_retry else error) from None
+        self._answered = True
+        if response.is_success:
+            return response
+        is_problem = "problem+json" in response.headers.get("content-type", "")
+        error = ServiceError(response.json()["detail"] if is_problem else response.text[:300], response.status_code)
+        retry_after = response.headers.get("retry-after", "")
+        if error.status == 429 or (repeatable and (error.status in _TRANSIENT or retry_after)):
+            raise _Transient(error, int(retry_after) if retry_after.isdecimal() else 0)
+        raise error
 
     def _json(self, method: str, kind: str, name: str | None, leaf: str = "", **arguments: Any) -> dict[str, Any]:
         return dict(self._call(method, kind, name, leaf, **arguments).json())
 
 
-def _is_lasting(error: BaseException | None) -> bool:
+def _is_permanent(error: BaseException | None) -> bool:
     """Whether the address or its certificate is at fault, which no retry mends."""
     if isinstance(error, httpx.UnsupportedProtocol | httpx.LocalProtocolError | ssl.SSLCertVerificationError):
         return True
-    return error is not None and _is_lasting(error.__cause__ or error.__context__)
+    return error is not None and _is_permanent(error.__cause__ or error.__context__)

@@ -26,7 +26,8 @@ class Triggers(Transport):
         self, name: str, menu: MenuSource, *, path: str | None = None, input_rate: float | None = None
     ) -> dict[str, Any]:
         """Predict what a menu would keep, from the trigger's stored zero-bias sample and against its active menu."""
-        params, document = {"path": path, "input_rate": input_rate}, load_menu(menu).document()
+        params = {"path": path, "input_rate": input_rate}
+        document = load_menu(menu).document()
         return self._json("POST", "triggers", name, "/backtest", params=params, json=document, timeout=None)
 
     def explain(self, name: str, events: sources.Source, row: int = 0, **dialect: Any) -> dict[str, Any]:
@@ -49,10 +50,10 @@ class Triggers(Transport):
             raise Invalid("error events cannot be chosen by path")
         while limit is None or limit > 0:
             params = {"after": after, "limit": min(limit or _PAGE, _PAGE), "path": path, "wait": wait or None}
-            answer = self._call(
-                "GET", "triggers", name, "/errors" if errors else "/events", params=params, timeout=wait + 120
-            )
-            page, after = pa.ipc.open_stream(answer.content).read_all(), int(answer.headers["Sieve-Cursor"])
+            leaf = "/errors" if errors else "/events"
+            answer = self._call("GET", "triggers", name, leaf, params=params, timeout=wait + 120)
+            page = pa.ipc.open_stream(answer.content).read_all()
+            after = int(answer.headers["Sieve-Cursor"])
             yield page
             if not page.num_rows and not wait:
                 return

@@ -150,8 +150,9 @@ class ClusterTrigger(BaseModel):
     published: bool = Field(description="Whether the active menu is in Kafka, for the workers to load.")
     lag: int | None = Field(description="Input messages that no worker has judged yet.")
     uncollected: int | None = Field(description="Offsets of the workers' output that are not stored yet.")
-    dead_letters: int | None = Field(description="Messages set aside. These four are null until they are known.")
+    dead_letters: int | None = Field(description="Messages set aside. These five are null until they are known.")
     lost: int | None = Field(description="Offsets of the workers' output that were deleted before they were stored.")
+    misplaced: int | None = Field(description="Kept events whose once_per key belongs in another partition.")
     workers: list[Worker]
 
 

@@ -5,20 +5,22 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+import confluent_kafka as kafka
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from ...events.errors import Invalid
 from ..errors import Unavailable
 from ..logs import log
 
 #: Seconds to wait for the answer to one request.
-PATIENCE = 15
+TIMEOUT = 15
 #: The largest message that is written.
 MAX_MESSAGE = 1 << 23
 _VARIABLE = re.compile(r"EVENTSIEVE_KAFKA_((?:SECURITY|SASL|SSL)_\w+)")
@@ -35,11 +37,47 @@ _UNSETTLED = {
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.OFFSET_NOT_AVAILABLE,
 }
+_COMMON = {"client.id": "eventsieve", "log_level": 0, "socket.nagle.disable": True, "reconnect.backoff.max.ms": 2000}
 _PRODUCING = {"message.max.bytes": MAX_MESSAGE + (1 << 16), "queue.buffering.max.messages": 0, "retry.backoff.ms": 10}
 
-#: A topic and the number of a partition.
-Place = tuple[str, int]
-T = TypeVar("T")
+#: A topic's name and the number of a partition.
+PartitionId = tuple[str, int]
+
+
+class Topic(NamedTuple):
+    name: str
+    partitions: int
+    #: A topic that is deleted and created again has a new one.
+    id: str
+
+    @property
+    def partition_ids(self) -> list[PartitionId]:
+        return [(self.name, number) for number in range(self.partitions)]
+
+    def offset_to_commit(self, number: int, offset: int) -> TopicPartition:
+        """A group's offset, marked with the id of the topic in which it counts."""
+        return TopicPartition(self.name, number, offset, self.id)
+
+    def committed(self, consumer: Any, numbers: Iterable[int], timeout: int = 4 * TIMEOUT) -> dict[int, int]:
+        """The offsets of a consumer's group. They are negative if it has none, or those of an earlier topic."""
+        wanted = [TopicPartition(self.name, number) for number in numbers]
+        answers = _checked(consumer.committed(wanted, timeout)) if wanted else []
+        # An offset that an operator has set has no mark.
+        return {each.partition: each.offset if each.metadata in (None, "", self.id) else -1 for each in answers}
+
+
+def failure(code: int, text: str) -> KafkaException:
+    return KafkaException(KafkaError(code, text))
+
+
+def retrying(when: Callable[[Any], bool], **options: Any) -> Retrying:
+    """Retries after the Kafka errors for which `when` is true."""
+    wanted = retry_if_exception(lambda error: isinstance(error, KafkaException) and when(error.args[0]))
+    return Retrying(retry=wanted, reraise=True, **options)
+
+
+#: Repeats a question about a topic until the brokers agree on it.
+once_settled = retrying(lambda error: error.code() in _UNSETTLED, stop=stop_after_delay(TIMEOUT), wait=wait_fixed(0.05))
 
 
 class Broker:
@@ -47,39 +85,30 @@ class Broker:
 
     def __init__(self, address: str) -> None:
         parts = urlsplit(address if "://" in address else f"kafka://{address}")
-        self.servers, self.prefix = parts.netloc, parts.path.strip("/") or "eventsieve"
-        if (
-            parts.scheme != "kafka"
-            or not re.fullmatch(r"[^@\s]+", self.servers)
-            or not re.fullmatch(r"[\w.-]+", self.prefix, re.ASCII)
-        ):
+        self.servers = parts.netloc
+        self.prefix = parts.path.strip("/") or "eventsieve"
+        if parts.scheme != "kafka" or not re.fullmatch(r"[^@\s/]+/[\w.-]+", f"{self.servers}/{self.prefix}", re.ASCII):
             raise Invalid("write a Kafka address as kafka://host:9092, perhaps with /prefix and ?setting=value")
         variables = {_VARIABLE.fullmatch(name): value for name, value in os.environ.items() if value}
         self._settings = {match[1].lower().replace("_", "."): value for match, value in variables.items() if match}
         self._settings |= dict(parse_qsl(parts.query))
-        #: What a client last complained of.
-        self._complaint: Any = None
-        #: Consumers that are sound and not in use, by their group and isolation.
+        #: The last error that a client reported in the background.
+        self._last_error: Any = None
+        #: Consumers that are not in use, by their group and isolation.
         self._idle: defaultdict[tuple[str | None, str], list[Any]] = defaultdict(list)
 
     def _make(self, kind: Any, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
         """The user's settings replace the defaults, but none that exactly-once rests on."""
-        own = {"bootstrap.servers": self.servers, "error_cb": self._complain}
-        usual = {
-            "client.id": "eventsieve",
-            "log_level": 0,
-            "socket.nagle.disable": True,
-            "reconnect.backoff.max.ms": 2000,
-        }
+        own = {"bootstrap.servers": self.servers, "error_cb": self._note_error}
         try:
-            return kind(usual | defaults | self._settings | fixed | own)
+            return kind(_COMMON | defaults | self._settings | fixed | own)
         except KafkaException as error:
             raise Invalid(f"Kafka settings: {error.args[0].str()}") from None
 
-    def _complain(self, error: Any) -> None:
+    def _note_error(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             log.debug("Kafka: %s", error.str())
-            self._complaint = error
+            self._last_error = error
 
     @cached_property
     def admin(self) -> Any:
@@ -90,7 +119,7 @@ class Broker:
         return f"{self.prefix}.{trigger}"
 
     def consumer(self, group: str | None = None, isolation: str = "read_committed") -> Any:
-        """It says when it reaches an end, and fails where data is gone."""
+        """A consumer that reports the end of each partition, and fails where data is gone."""
         defaults = {
             "session.timeout.ms": 10_000,
             "heartbeat.interval.ms": 500,
@@ -108,50 +137,62 @@ class Broker:
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
         }
-        return self._make(Consumer, defaults, fixed)
+        return self._make(kafka.Consumer, defaults, fixed)
 
-    def producer(self, idempotent: bool = True) -> Any:
-        """Only an idempotent one keeps the order of its messages, and only that can fail for good."""
-        return self._make(
-            Producer, _PRODUCING | {"message.timeout.ms": 1000 * PATIENCE}, {"enable.idempotence": idempotent}
-        )
+    def producer(self, idempotent: bool = True, patient: bool = False) -> Any:
+        """Only an idempotent producer keeps the order of its messages. A `patient` one never times out."""
+        fixed = {"enable.idempotence": idempotent} | ({"message.timeout.ms": 0} if patient else {})
+        return self._make(kafka.Producer, _PRODUCING | {"message.timeout.ms": 1000 * TIMEOUT}, fixed)
 
     def transactional(self, name: str, limit: int) -> Any:
         """A producer that has ended whatever transaction its name had left open. `limit` is that of its topics."""
-        defaults = {"transaction.timeout.ms": 1000 * PATIENCE, "batch.size": min(limit, 1_000_000)}
-        producer = self._make(Producer, _PRODUCING | defaults, {"transactional.id": name})
-        producer.init_transactions(PATIENCE)
+        defaults = {"transaction.timeout.ms": 1000 * TIMEOUT, "batch.size": min(limit, 1_000_000)}
+        producer = self._make(kafka.Producer, _PRODUCING | defaults, {"transactional.id": name})
+        producer.init_transactions(TIMEOUT)
         return producer
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
-        """Raise the client's errors as ours: `Invalid` if we are not let in, else `Unavailable`."""
+        """Raise the client's errors as ours: `Invalid` if the broker refuses us, else `Unavailable`."""
         try:
             yield
-        except KafkaException as failure:
+        except KafkaException as raised:
             self.admin.poll(0)
-            errors, self._complaint = [failure.args[0], *filter(None, [self._complaint])], None
+            errors = [raised.args[0], *filter(None, [self._last_error])]
+            self._last_error = None
             kind = Invalid if any(error.code() in _REFUSALS for error in errors) else Unavailable
             raise kind(f"Kafka at {self.servers}: {'; '.join(error.str() for error in errors)}") from None
 
     def metadata(self) -> Any:
-        """The brokers and all topics, as asking for one by name might create it. A refusal is not waited out."""
-        for seconds in (1, 2):
-            with contextlib.suppress(KafkaException):
-                return self.admin.list_topics(timeout=seconds)
-            self.admin.poll(0)
-            if (complaint := self._complaint) and complaint.code() in _REFUSALS:
-                self._complaint = None
-                raise KafkaException(complaint)
-        return self.admin.list_topics(timeout=PATIENCE - 3)
+        """The brokers and all topics, as asking for one by name might create it. A refused login is not retried."""
 
-    def partitions(self, topic: str) -> int:
-        """How many a topic has; 0 if there is no such topic."""
-        found = self.metadata().topics.get(topic)
-        return len(found.partitions) if found else 0
+        def may_pass(_: Any) -> bool:
+            self.admin.poll(0)
+            return not self._last_error or self._last_error.code() not in _REFUSALS
+
+        for attempt in retrying(may_pass, stop=stop_after_delay(TIMEOUT), wait=wait_fixed(0.05)):
+            with attempt:
+                cluster = self.admin.list_topics(timeout=attempt.retry_state.attempt_number)
+        return cluster
+
+    def describe(self, names: Iterable[str]) -> list[Topic]:
+        """Fails if one of the topics is missing."""
+        wanted = list(names)
+        answers = self.admin.describe_topics(kafka.TopicCollection(wanted), request_timeout=TIMEOUT)
+        found = [answers[name].result() for name in wanted]
+        return [Topic(each.name, len(each.partitions), str(each.topic_id)) for each in found]
+
+    def find(self, name: str) -> Topic | None:
+        return once_settled(self.describe, [name])[0] if name in self.metadata().topics else None
+
+    def check_unchanged(self, topics: Collection[Topic]) -> None:
+        """Fail if a topic has grown or been created again. If none has, all that was read so far came from these."""
+        for known, present in zip(topics, self.describe(topic.name for topic in topics), strict=True):
+            if present != known:
+                raise failure(KafkaError._STATE, f"topic {known.name} has new partitions, or was created again")
 
     @contextlib.contextmanager
-    def _lent(self, group: str | None, isolation: str) -> Iterator[Any]:
+    def _borrowed(self, group: str | None, isolation: str) -> Iterator[Any]:
         """A consumer that joins no group. One that has failed is closed, and the next learns the leaders afresh."""
         idle = self._idle[group, isolation]
         try:
@@ -165,77 +206,69 @@ class Broker:
             raise
         idle.append(consumer)
 
-    def offsets(self, places: Iterable[Place], at: int = OFFSET_END) -> dict[Place, int]:
+    def offsets(self, partitions: Iterable[PartitionId], at: int = OFFSET_END) -> dict[PartitionId, int]:
         """Where some partitions end, counting what is not committed yet; or begin, `at` OFFSET_BEGINNING.
 
         At a time in milliseconds, it is the first message that is no older, and negative if there is none.
         """
         # The admin client's list_offsets states leader epoch 0, and so fails for good once a leader has changed.
-        wanted = [TopicPartition(*place, at) for place in places]
+        wanted = [TopicPartition(*partition, at) for partition in partitions]
 
-        def ask() -> dict[Place, int]:
-            with self._lent(None, "read_uncommitted") as consumer:
-                return by_place(consumer.offsets_for_times(wanted, PATIENCE))
+        def ask() -> dict[PartitionId, int]:
+            with self._borrowed(None, "read_uncommitted") as consumer:
+                answers = _checked(consumer.offsets_for_times(wanted, TIMEOUT))
+            return {(answer.topic, answer.partition): answer.offset for answer in answers}
 
         return once_settled(ask) if wanted else {}
 
-    def committed(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
-        """How far a group has got, without waiting for its open transactions. It is negative if it has not begun."""
+    def judged(self, trigger: str, topic: Topic) -> dict[PartitionId, int]:
+        """How far a trigger's workers have got, without their open transactions. It is negative before they begin."""
         # The admin client's list_consumer_group_offsets crashes the process if the group's coordinator is changing.
-        wanted = [TopicPartition(*place) for place in places]
-        with self._lent(group, "read_uncommitted") as consumer:
-            return by_place(consumer.committed(wanted, PATIENCE) if wanted else [])
+        with self._borrowed(self.group(trigger), "read_uncommitted") as consumer:
+            offsets = topic.committed(consumer, range(topic.partitions), TIMEOUT)
+        return {(topic.name, number): offset for number, offset in offsets.items()}
 
-    def read(self, places: Iterable[Place], start: int | None = None) -> Generator[Any, None, None]:
+    def read(self, partitions: Iterable[PartitionId], start: int | None = None) -> Generator[Any, None, None]:
         """The messages of some partitions up to their present ends. It waits for the transactions that are open."""
-        ends = self.offsets(places)
+        ends = self.offsets(partitions)
         starts = self.offsets(ends, OFFSET_BEGINNING) if start is None else dict.fromkeys(ends, start)
-        if not (ends := {place: end for place, end in ends.items() if starts[place] < end}):
+        ends = {partition: end for partition, end in ends.items() if starts[partition] < end}
+        if not ends:
             return
-        with self._lent(None, "read_committed") as consumer:
-            consumer.assign([TopicPartition(*place, starts[place]) for place in ends])
+        with self._borrowed(None, "read_committed") as consumer:
+            consumer.assign([TopicPartition(*partition, starts[partition]) for partition in ends])
             with contextlib.suppress(GeneratorExit):  # The caller may stop early.
                 yield from _until(consumer, ends)
             consumer.unassign()
 
 
-def _until(consumer: Any, ends: dict[Place, int]) -> Iterator[Any]:
+def _until(consumer: Any, ends: dict[PartitionId, int]) -> Iterator[Any]:
     heard = time.monotonic()
     while ends:
-        if (message := consumer.poll(0.2)) is None:
-            if time.monotonic() - heard > 4 * PATIENCE:
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"cannot read to the end of {min(ends)[0]}"))
+        message = consumer.poll(0.2)
+        if message is None:
+            if time.monotonic() - heard > 4 * TIMEOUT:
+                raise failure(KafkaError._TIMED_OUT, f"cannot read to the end of {min(ends)[0]}")
             continue
-        heard, place = time.monotonic(), (message.topic(), message.partition())
+        heard = time.monotonic()
+        partition = message.topic(), message.partition()
         if not is_end(message):
             yield message
-        elif message.offset() >= ends.get(place, 0):
-            ends.pop(place, None)
-
-
-def once_settled(ask: Callable[[], T]) -> T:
-    """Ask about a topic until the brokers agree on it."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            return ask()
-        except KafkaException as failure:
-            if failure.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+        elif message.offset() >= ends.get(partition, 0):
+            ends.pop(partition, None)
 
 
 def is_end(message: Any) -> bool:
-    """Whether it only says that its offset is its partition's end. Raises any other error that it stands for."""
-    if (error := message.error()) is None:
-        return False
-    if error.code() != KafkaError._PARTITION_EOF:
+    """Whether a message only says that its offset is its partition's end. Raises any other error that it stands for."""
+    error = message.error()
+    if error is not None and error.code() != KafkaError._PARTITION_EOF:
         raise KafkaException(error)
-    return True
+    return error is not None
 
 
-def by_place(answers: list[Any]) -> dict[Place, int]:
-    """The offsets in a consumer's answer. A partition with an error must not pass for one that has none."""
-    if errors := [answer.error for answer in answers if answer.error]:
-        raise KafkaException(errors[0])
-    return {(answer.topic, answer.partition): answer.offset for answer in answers}
+def _checked(answers: list[Any]) -> list[Any]:
+    """A partition with an error must not pass for one that has no offset."""
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return answers

@@ -1,11 +1,9 @@
-"""Menus and their models on their way from the service to the workers."""
+"""The menus topic: menus on their way to the workers, and what senders and other triggers must know."""
 
 import contextlib
-import hashlib
-import itertools
-import threading
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -15,126 +13,147 @@ from ...filters.trigger import Trigger
 from ...models.model import Model
 from ..inputs import dump_hints
 from . import topics
-from .broker import PATIENCE, Broker, is_end
-from .messages import USUAL_BYTES, Activation, Intake, Stretch
+from .background import Steps
+from .broker import Broker, Topic, is_end
+from .model_files import Uploads, fetch
+from .notes import Activation, ModelLocation, Note, Reader, SendingRules
+from .partitioning import cooldown_key
 from .writing import Outgoing, write
 
+#: The kinds of note. A note's key is its kind, a slash and its trigger.
+MENU, RULES, READER = "menu", "intake", "reader"
 #: Seconds until a menu that could not be loaded is tried again.
 _RETRY = 5
 
 
 def latest(broker: Broker, kind: str) -> dict[str, bytes]:
-    """By trigger, the newest "menu" or "intake" note."""
-    notes = {
-        (message.key() or b"").decode(errors="replace"): message.value()
-        for message in broker.read(topics.control(broker)[0].places)
-    }
+    """By trigger, the newest note of a kind."""
+    messages = broker.read([(topics.control(broker)[0].name, 0)])
+    notes = {(message.key() or b"").decode(errors="replace"): message.value() for message in messages}
     return {key.removeprefix(f"{kind}/"): value for key, value in notes.items() if value and key.startswith(f"{kind}/")}
 
 
-def intake_of(trigger: Trigger) -> Intake:
+def announce(broker: Broker, trigger: str, notes: Mapping[str, Note | None]) -> None:
+    """Write a trigger's notes, given by kind. None withdraws one."""
+    topic = topics.control(broker)[0].name
+    messages = [Outgoing(topic, note.dump() if note else None, f"{kind}/{trigger}") for kind, note in notes.items()]
+    write(broker.producer(), messages)
+
+
+def trim_input(broker: Broker, trigger: str, source: Topic) -> None:
+    """Delete the old messages that every trigger on a topic has judged. One whose state topic is gone has retired."""
+    existing = broker.metadata().topics
+    readers = {trigger} | {
+        name
+        for name, note in latest(broker, READER).items()
+        if Reader.load(note).topic == source.name and topics.name_of(broker, name, topics.STATE) in existing
+    }
+    judged = [broker.judged(name, source) for name in readers]
+    topics.trim(broker, source, {partition: min(each[partition] for each in judged) for partition in judged[0]})
+
+
+def rules_of(trigger: Trigger) -> SendingRules:
     program = trigger.program
-    keys = {path.once_per.key.strip() for path in program.paths.values() if path.once_per}
-    column = keys.pop() if len(keys) == 1 and keys <= program.text_hints.ids - program.definitions.keys() else ""
-    return Intake(
+    return SendingRules(
         columns=dump_hints(program.text_hints),
         needs_input_rate=program.needs_clock,
         timed=any(rule.timed for rule in program.rules),
-        key=column or ("" if keys else None),
+        key=cooldown_key(program),
     )
 
 
-class Publisher:
+class MenuPublisher:
+    """It holds for as long as its `topics` do."""
+
     def __init__(self, broker: Broker) -> None:
-        self._broker, self._producer = broker, broker.producer()
-        self._menus, self._models = topics.control(broker)
+        self._broker = broker
+        self.topics = topics.control(broker)
+        models = self.topics[1]
         self.published: dict[str, Activation] = {}
-        for name, value in latest(broker, "menu").items():
+        for name, value in latest(broker, MENU).items():
             with contextlib.suppress(Unreadable):
-                self.published[name] = Activation.load(value)
+                note = Activation.load(value)
+                if all(location.topic_id in (None, models.id) for location in note.models.values()):
+                    self.published[name] = note
+        self._uploads = Uploads(broker, models, self._models_in_use())
+        self._is_tidy = False
 
-    def _note(self, key: str, value: bytes | None) -> None:
-        write(self._producer, [Outgoing(self._menus.name, value, key)])
+    def _models_in_use(self) -> list[ModelLocation]:
+        return [location for note in self.published.values() for location in note.models.values()]
 
-    def describe(self, name: str, trigger: Trigger) -> None:
-        """Tell senders of a trigger."""
-        self._note(f"intake/{name}", intake_of(trigger).dump())
-
-    def publish(self, name: str, trigger: Trigger, files: dict[str, Path]) -> None:
-        """`files` holds the model file of each reference in the menu."""
-        models = {reference: self._stretch(file.read_bytes()) for reference, file in files.items()}
-        note = Activation(menu=trigger.program.menu_hash, document=trigger.menu.document(), models=models)
-        self.describe(name, trigger)
-        self._note(f"menu/{name}", note.dump())
-        self.published[name] = note
-        if used := [stretch.offset for note in self.published.values() for stretch in note.models.values()]:
-            self._broker.admin.delete_records(
-                [TopicPartition(self._models.name, 0, min(used))], request_timeout=PATIENCE
-            )
-
-    def withdraw(self, name: str) -> None:
-        self._note(f"menu/{name}", None)
-        del self.published[name]
-
-    def _stretch(self, data: bytes) -> Stretch:
-        digest = hashlib.sha256(data).hexdigest()
-        known = (stretch for note in self.published.values() for stretch in note.models.values())
-        if stretch := next((stretch for stretch in known if stretch.sha256 == digest), None):
-            return stretch
-        parts = [
-            Outgoing(self._models.name, data[at : at + USUAL_BYTES], digest) for at in range(0, len(data), USUAL_BYTES)
-        ]
-        return Stretch(sha256=digest, offset=write(self._producer, parts), messages=len(parts))
+    def update(self, triggers: Mapping[str, Trigger | None], file_of: Callable[[str], Path]) -> None:
+        """Publish each menu that has changed, once its models have arrived. It waits for no model."""
+        uploading = False
+        for name, trigger in triggers.items():
+            note = self.published.get(name)
+            if trigger is None and note:
+                announce(self._broker, name, {MENU: None})
+                del self.published[name]
+                self._is_tidy = False
+            elif trigger and (note is None or note.menu != trigger.program.menu_hash):
+                self._is_tidy = False
+                wanted = {each: self._uploads.location(file_of(each)) for each in trigger.menu.models.values()}
+                models = {reference: location for reference, location in wanted.items() if location}
+                if models != wanted:
+                    uploading = True
+                    continue
+                note = Activation(menu=trigger.program.menu_hash, document=trigger.menu.document(), models=models)
+                announce(self._broker, name, {RULES: rules_of(trigger), MENU: note})
+                self.published[name] = note
+        if not (self._is_tidy or uploading):
+            self._is_tidy = self._uploads.delete_unused(self._models_in_use())
 
 
-class Follower:
+class MenuFollower:
     """Keeps `current` the trigger that the service last activated, or why there is none."""
 
-    def __init__(self, broker: Broker, name: str, check: Callable[[Trigger], None], stopping: threading.Event) -> None:
-        self._broker, self._name, self._check, self._stopping = broker, name, check, stopping
-        self._menus, self._models = topics.control(broker)
+    def __init__(self, broker: Broker, name: str, check: Callable[[Trigger], None]) -> None:
+        self._broker = broker
+        self._name = name
+        self._check = check
+        #: By digest.
         self._loaded: dict[str, Model] = {}
         self.current: Trigger | str = "it has not read its menu yet"
 
-    def follow(self) -> None:
-        """Until it is stopped, or Kafka fails."""
-        key, value, due, at_end = f"menu/{self._name}".encode(), None, 0.0, False
+    def follow(self) -> Steps:
+        menus, models = topics.control(self._broker)
+        value = None
+        due = 0.0
+        at_end = False
         with contextlib.closing(self._broker.consumer()) as consumer:
-            consumer.assign([TopicPartition(self._menus.name, 0, OFFSET_BEGINNING)])
-            while not self._stopping.is_set():
-                if (message := consumer.poll(0.2)) is not None:
+            consumer.assign([TopicPartition(menus.name, 0, OFFSET_BEGINNING)])
+            while True:
+                message = consumer.poll(0.2)
+                if message is None:
+                    self._broker.check_unchanged([menus])
+                else:
                     at_end = is_end(message)
-                    if not at_end and message.key() == key:
-                        value, due = message.value(), 0
+                    if not at_end and message.key() == f"{MENU}/{self._name}".encode():
+                        value = message.value()
+                        due = 0
                 if at_end and time.monotonic() >= due:
                     try:
                         with self._broker.explained():
-                            self.current, due = self._load(value), float("inf")
+                            self.current = self._load(value, models)
+                        due = math.inf
                     except SieveError as error:
-                        self.current, due = str(error), time.monotonic() + _RETRY
+                        self.current = str(error)
+                        due = time.monotonic() + _RETRY
+                yield
 
-    def _load(self, value: bytes | None) -> Trigger:
+    def _load(self, value: bytes | None, models: Topic) -> Trigger:
         if value is None:
             raise Invalid(f'trigger "{self._name}" has no menu; activate one on the service, or give one with --menu')
         note = Activation.load(value)
         if isinstance(self.current, Trigger) and self.current.program.menu_hash == note.menu:
             return self.current
         self._loaded = {
-            stretch.sha256: self._loaded.get(stretch.sha256) or self._fetch(reference, stretch)
-            for reference, stretch in note.models.items()
+            location.sha256: self._loaded.get(location.sha256) or fetch(self._broker, models, reference, location)
+            for reference, location in note.models.items()
         }
-        trigger = Trigger.sampling(
-            note.document, {name: self._loaded[each.sha256] for name, each in note.models.items()}
-        )
+        by_reference = {reference: self._loaded[location.sha256] for reference, location in note.models.items()}
+        trigger = Trigger.sampling(note.document, by_reference)
         if trigger.program.menu_hash != note.menu:
             raise Invalid(f"menu {note.menu} comes out differently here; run the same eventsieve as the service")
         self._check(trigger)
         return trigger
-
-    def _fetch(self, reference: str, stretch: Stretch) -> Model:
-        with contextlib.closing(self._broker.read(self._models.places, stretch.offset)) as messages:
-            own = (message.value() or b"" for message in messages if message.key() == stretch.sha256.encode())
-            data = b"".join(itertools.islice(own, stretch.messages))
-        if hashlib.sha256(data).hexdigest() != stretch.sha256:
-            raise Unreadable(f"model {reference} in topic {self._models.name} does not match its hash")
-        return Model.from_bytes(data)

@@ -1,7 +1,6 @@
 """What workers tell each other and the service beside the events: heartbeats, and samples for drift."""
 
 import contextlib
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -13,50 +12,54 @@ from ...events.errors import TooLarge, Unreadable
 from ...filters.accounting.kept_columns import WEIGHT
 from ...filters.trigger import Trigger
 from . import topics
-from .broker import Broker, is_end
-from .messages import USUAL_BYTES, Heartbeat, split
-from .topics import Topic
+from .background import Steps
+from .broker import Broker, Topic, is_end
+from .messages import USUAL_BYTES, split
+from .notes import Heartbeat
 
-#: Seconds between heartbeats, and between samples.
-BEAT, SAMPLE_PERIOD = 0.25, 5
+#: In seconds.
+HEARTBEAT_PERIOD = 0.25
+SAMPLE_PERIOD = 5
 #: A new listener reads so many past heartbeats, which tell of partitions that have no owner now.
 _PAST = 500
+#: The headers of a sample.
 MENU, CHANCE, SEEN = "sieve-menu", "sieve-chance", "sieve-seen"
 
 
 def recent(broker: Broker, topic: Topic) -> TopicPartition:
-    place = topic.name, 0
-    first, end = (broker.offsets([place], at)[place] for at in (OFFSET_BEGINNING, OFFSET_END))
-    return TopicPartition(*place, max(end - _PAST, first))
+    partition = topic.name, 0
+    first, end = (broker.offsets([partition], at)[partition] for at in (OFFSET_BEGINNING, OFFSET_END))
+    return TopicPartition(*partition, max(end - _PAST, first))
 
 
-class Gossip:
+class Heartbeats:
     """Nothing here is needed for a right result, so nothing is waited for."""
 
-    def __init__(self, broker: Broker, outputs: dict[str, Topic], stopping: threading.Event) -> None:
-        self._broker, self._outputs, self._stopping = broker, outputs, stopping
+    def __init__(self, broker: Broker, outputs: topics.Outputs) -> None:
+        self._broker = broker
+        self._outputs = outputs
         self._producer = broker.producer(idempotent=False)
 
-    def run(self, worker: str, heartbeat: Callable[[], Heartbeat], hear: Callable[[Heartbeat, float], None]) -> None:
-        """Until it is stopped, or Kafka fails."""
+    def exchange(self, worker: str, own: Callable[[], Heartbeat], hear: Callable[[Heartbeat, float], None]) -> Steps:
         with contextlib.closing(self._broker.consumer()) as consumer:
             consumer.assign([recent(self._broker, self._outputs[topics.WORKERS])])
-            while not self._stopping.is_set():
-                self._send(topics.WORKERS, heartbeat().dump(), worker)
-                for message in consumer.consume(10_000, BEAT):
+            while True:
+                self._send(topics.WORKERS, own().dump(), worker)
+                for message in consumer.consume(10_000, HEARTBEAT_PERIOD):
                     if not is_end(message) and message.key() != worker.encode():
                         with contextlib.suppress(Unreadable):
                             hear(Heartbeat.load(message.value()), message.timestamp()[1] / 1000)
+                yield
 
-    def farewell(self, heartbeat: Heartbeat) -> None:
+    def send_last(self, heartbeat: Heartbeat) -> None:
         self._send(topics.WORKERS, heartbeat.dump(), heartbeat.worker)
         self._producer.flush(2)
 
-    def share_sample(self, trigger: Trigger) -> None:
+    def send_sample(self, trigger: Trigger) -> None:
         if trigger.sample is None:
             return
-        seen, period = trigger.sample.seen, trigger.sample.close_period()
-        for events, weights, chance in period:
+        seen = trigger.sample.seen
+        for events, weights, chance in trigger.sample.close_period():
             columns = events.arrow.drop_columns([WEIGHT] if WEIGHT in events.layout.positions else [])
             with contextlib.suppress(TooLarge):
                 for value in split(Batch.of(columns.append_column(WEIGHT, wrap(np.array(weights)))), USUAL_BYTES):

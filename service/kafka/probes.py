@@ -10,6 +10,8 @@ from typing import Any
 
 from ..errors import Conflict
 
+_TEXTS = {200: "ok", 404: "no such route", 503: "not ready"}
+
 
 @contextlib.contextmanager
 def serve_probes(host: str, port: int, fault: Callable[[], str | None]) -> Iterator[None]:
@@ -18,15 +20,11 @@ def serve_probes(host: str, port: int, fault: Callable[[], str | None]) -> Itera
 
         def do_GET(self) -> None:
             # The reason may name hosts and columns, and this port asks for no token.
-            status = (
-                404 if self.path not in ("/healthz", "/readyz") else 503 if self.path == "/readyz" and fault() else 200
-            )
+            status = {"/healthz": 200, "/readyz": 503 if fault() else 200}.get(self.path, 404)
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(
-                json.dumps({"status": {200: "ok", 404: "no such route", 503: "not ready"}[status]}).encode()
-            )
+            self.wfile.write(json.dumps({"status": _TEXTS[status]}).encode())
 
         def log_message(self, *_: Any) -> None:
             pass

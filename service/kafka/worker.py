@@ -7,8 +7,10 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+
+from tenacity import retry_if_exception_type
 
 from ...events.errors import Invalid
 from ...events.limits import Allowance
@@ -18,150 +20,169 @@ from ..logs import log, start_logging
 from ..names import check_name
 from ..settings import Settings
 from ..warmup import warm_up
-from . import topics
-from .broker import Broker
-from .control import Follower, Publisher
-from .heartbeats import BEAT, SAMPLE_PERIOD, Gossip
+from . import control, topics
+from .background import Background, Steps, until_stopped
+from .broker import Broker, Topic
+from .heartbeats import HEARTBEAT_PERIOD, SAMPLE_PERIOD, Heartbeats
 from .judging import Judge, Timing
-from .messages import Demand, Heartbeat
+from .notes import Heartbeat, Note, PartitionReport, Reader
 from .outbox import Outbox
 from .probes import serve_probes
 from .session import Session
-from .sharing import Sharing
-from .threads import Retrying
+from .sharing import BudgetSharing
+from .writing import TransactionSize
 
 
-def consume(
-    broker: Broker,
-    name: str,
-    topic: str | None,
-    trigger: Trigger | None,
-    timing: Timing,
-    skip_lost: bool,
-    port: int | None,
-) -> None:
-    """Work until SIGINT or SIGTERM. Without a `trigger`, its menu is the one that the service activates."""
-    check_name(name)
-    settings, stopping = Settings.of(), threading.Event()
+@dataclass(frozen=True)
+class WorkerOptions:
+    #: The trigger's name.
+    name: str
+    topic: str
+    #: Without it, the menu is the one that the service activates.
+    trigger: Trigger | None
+    timing: Timing
+    skip_lost: bool
+
+
+def consume(broker: Broker, options: WorkerOptions, port: int | None) -> None:
+    """Work until SIGINT or SIGTERM."""
+    check_name(options.name)
+    settings = Settings.of()
     start_logging(settings.log_level)
-    if trigger:
-        timing.check(trigger)
+    if options.trigger:
+        options.timing.check(options.trigger)
     with broker.explained():
-        if topic and not broker.partitions(topic):
-            raise Invalid(f'there is no topic "{topic}" at {broker.servers}')
-        worker = Worker(broker, name, topics.of_input(broker, topic or name), trigger, timing, settings, stopping)
+        if options.topic == options.name:
+            topics.of_input(broker, options.topic)
+        worker = Worker(broker, options, settings)
     with serve_probes(settings.host, port, lambda: worker.fault) if port is not None else contextlib.nullcontext():
         warm_up()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stopping.set())
-        worker.run(skip_lost)
+            signal.signal(number, lambda *_: worker.stopping.set())
+        worker.run()
 
 
 class Worker:
-    def __init__(
-        self,
-        broker: Broker,
-        name: str,
-        source: topics.Topic,
-        trigger: Trigger | None,
-        timing: Timing,
-        settings: Settings,
-        stopping: threading.Event,
-    ) -> None:
-        self._broker, self._name, self._source, self._timing, self._stopping = broker, name, source, timing, stopping
+    def __init__(self, broker: Broker, options: WorkerOptions, settings: Settings) -> None:
+        self._broker = broker
+        self._options = options
         self._id = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._allowance = partial(Allowance, settings.max_decoded_bytes, settings.max_rows)
-        self._outputs = topics.of_trigger(broker, name)
-        self._limit = topics.message_limit(
-            broker, *(self._outputs[role] for role in (topics.KEPT, topics.ERRORS, topics.DEAD))
-        )
-        self._sharing, self._gossip = Sharing(self._ends), Gossip(broker, self._outputs, stopping)
-        self._chores: list[Callable[[], None]] = [
-            partial(self._gossip.run, self._id, self._heartbeat, self._sharing.hear),
-            self._trim,
-        ]
-        if trigger:
-            Publisher(broker).describe(name, trigger)
-            self._current: Callable[[], Trigger | str] = lambda: trigger
-        else:
-            follower = Follower(broker, name, timing.check, stopping)
-            self._current = lambda: follower.current
-            self._chores.append(follower.follow)
+        self._source = self._find_source()
+        self._sharing = BudgetSharing(self._ends)
+        self._heartbeats = Heartbeats(broker, topics.of_triggers(broker, [options.name])[0])
+        self._follower = control.MenuFollower(broker, options.name, options.timing.check)
+        self._size = TransactionSize(1 << 25)
+        notes: dict[str, Note] = {control.READER: Reader(topic=options.topic)}
+        if options.trigger:
+            notes[control.RULES] = control.rules_of(options.trigger)
+        control.announce(broker, options.name, notes)
+        self.stopping = threading.Event()
         #: Why it is not ready.
         self.fault: str | None = "it is starting"
-        self._working: tuple[str | None, dict[int, Demand]] = None, {}
+        #: The hash of the menu in use, and the reports of its partitions.
+        self._working: tuple[str | None, dict[int, PartitionReport]] = None, {}
+
+    def _find_source(self) -> Topic:
+        source = self._broker.find(self._options.topic)
+        if source is None:
+            raise Invalid(f'there is no topic "{self._options.topic}" at {self._broker.servers}')
+        return source
+
+    def _current(self) -> Trigger | str:
+        return self._options.trigger or self._follower.current
 
     def _ends(self) -> dict[int, int]:
-        return {number: end for (_, number), end in self._broker.offsets(self._source.places).items()}
+        return {number: end for (_, number), end in self._broker.offsets(self._source.partition_ids).items()}
 
-    def _trim(self) -> None:
-        topics.trim(self._broker, self._broker.committed(self._broker.group(self._name), self._source.places))
-        self._stopping.wait(topics.TRIM_PERIOD)
+    def _trim(self) -> Steps:
+        control.trim_input(self._broker, self._options.name, self._find_source())
+        yield
 
     def _heartbeat(self) -> Heartbeat:
-        menu, demands = self._working
+        menu, reports = self._working
         return Heartbeat(
             worker=self._id,
-            topic=self._source.name,
+            topic=self._options.topic,
             menu=menu,
             fault=self.fault,
-            gone=self._stopping.is_set(),
-            partitions=demands,
+            gone=self.stopping.is_set(),
+            partitions=reports,
         )
 
-    def _set(self, fault: str | None) -> None:
+    def _set_fault(self, fault: str | None) -> None:
         if fault != self.fault:
             self.fault = fault
             print(f"not ready: {fault}" if fault else f"worker {self._id} is ready", file=sys.stderr, flush=True)
 
-    def run(self, skip_lost: bool) -> None:
-        threads = [Retrying(self._broker, chore, self._stopping) for chore in self._chores]
+    def run(self) -> None:
+        exchange = partial(self._heartbeats.exchange, self._id, self._heartbeat, self._sharing.hear)
+        threads = [Background(self._broker, exchange, self.stopping)]
+        threads.append(Background(self._broker, self._trim, self.stopping, topics.TRIM_PERIOD))
+        if not self._options.trigger:
+            threads.append(Background(self._broker, self._follower.follow, self.stopping))
+        retrying = until_stopped(
+            self.stopping,
+            0.5,
+            retry=retry_if_exception_type((Unavailable, Invalid)),  # It was let in at first, so a refusal may pass.
+            before_sleep=lambda attempt: self._set_fault(str(attempt.outcome.exception())),
+        )
         try:
-            while not self._stopping.is_set():
-                trigger = self._current()
-                if isinstance(trigger, str):  # Outside the group, it leaves the partitions to others.
-                    self._set(trigger)
-                    self._stopping.wait(0.05)
-                    continue
-                try:
-                    with self._broker.explained():
-                        self._work(trigger, skip_lost)
-                except (Unavailable, Invalid) as error:  # It was let in at the start, so a refusal may pass too.
-                    self._set(str(error))
-                    self._stopping.wait(0.5)
+            retrying(self._work)
         except Exception as error:
             self.fault = str(error)
             raise
         finally:
-            failed = not self._stopping.is_set()
-            self._stopping.set()
+            failed = not self.stopping.is_set()
+            self.stopping.set()
             for thread in threads:
                 thread.join()
-            self._gossip.farewell(self._heartbeat().model_copy(update={"gone": not failed}))
+            self._heartbeats.send_last(self._heartbeat().model_copy(update={"gone": not failed}))
 
-    def _judge_for(self, trigger: Trigger) -> Judge:
+    def _work(self) -> None:
+        while not self.stopping.is_set():
+            trigger = self._current()
+            if isinstance(trigger, str):  # Outside the group, it leaves the partitions to others.
+                self._set_fault(trigger)
+                self.stopping.wait(0.05)
+            else:
+                with self._broker.explained():
+                    self._run_session(trigger)
+
+    def _judge_for(self, trigger: Trigger, outputs: topics.Outputs, limit: int) -> Judge:
         log.info("menu", extra={"fields": {"menu": trigger.program.menu_hash}})
-        return Judge(trigger, self._timing, self._sharing, Outbox(trigger, self._outputs, self._limit), self._allowance)
+        return Judge(trigger, self._options.timing, self._sharing, Outbox(trigger, outputs, limit), self._allowance)
 
-    def _work(self, trigger: Trigger, skip_lost: bool) -> None:
-        """One session, until there is no menu to work with."""
-        group, measured, sampled = self._broker.group(self._name), 0.0, time.monotonic()
-        session = Session(
-            self._broker, group, self._id, self._source.name, self._outputs, self._judge_for(trigger), skip_lost
-        )
+    def _run_session(self, trigger: Trigger) -> None:
+        """Until there is no menu to work with."""
+        broker = self._broker
+        self._source = self._find_source()
+        (outputs,) = topics.of_triggers(broker, [self._options.name])
+        limit = topics.message_limit(broker, outputs[topics.KEPT], outputs[topics.ERRORS], outputs[topics.DEAD])
+        judge = self._judge_for(trigger, outputs, limit)
+        group = broker.group(self._options.name)
+        session = Session(broker, group, self._id, self._source, judge, self._size, self._options.skip_lost)
+        reported = 0.0
+        sampled = time.monotonic()
         try:
-            while not self._stopping.is_set() and isinstance(current := self._current(), Trigger):
+            while not self.stopping.is_set():
+                current = self._current()
+                if isinstance(current, str):
+                    break
                 if current is not trigger:
-                    session.swap(self._judge_for(trigger := current))
+                    trigger = current
+                    session.swap(self._judge_for(trigger, outputs, limit))
                 session.step()
-                if (now := time.monotonic()) - measured >= (0 if trigger.program.stateful_rules else BEAT):
-                    demands = self._sharing.measure(trigger, list(session.partitions.values()))
-                    self._working, measured = (trigger.program.menu_hash, demands), now
-                    self._set(None if session.joined else self.fault and "it is joining the other workers")
+                now = time.monotonic()
+                if trigger.program.stateful_rules or now - reported >= HEARTBEAT_PERIOD:
+                    reports = self._sharing.report(trigger, list(session.partitions.values()))
+                    self._working = trigger.program.menu_hash, reports
+                    reported = now
+                    self._set_fault(None if session.joined else self.fault and "it is joining the other workers")
                 if now - sampled >= SAMPLE_PERIOD:
-                    self._gossip.share_sample(trigger)
+                    self._heartbeats.send_sample(trigger)
                     sampled = now
-            self._gossip.share_sample(trigger)
+            self._heartbeats.send_sample(trigger)
         finally:
             self._working = None, {}
             session.close()

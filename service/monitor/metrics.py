@@ -19,6 +19,7 @@ _COUNTERS = {
     "refusals": "Requests that were refused, by HTTP status.",
     "kafka_dead_letters": "Messages that workers could not judge, and set aside.",
     "kafka_lost_messages": "Offsets of the workers' output that the broker deleted before they were stored.",
+    "kafka_misplaced_events": "Kept events whose once_per key belongs in another partition.",
     "events_seen": "Events judged.",
     "events_kept": "Events kept by any path.",
     "events_errors": "Events sent to the error stream.",
@@ -90,6 +91,7 @@ def of_cluster(status: dict[str, Any]) -> Iterator[Point]:
         "uncollected": "uncollected_messages",
         "lost": "lost_messages",
         "dead_letters": "dead_letters",
+        "misplaced": "misplaced_events",
     }
     for name, own in status["triggers"].items():
         trigger = {"trigger": name}

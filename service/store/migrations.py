@@ -33,6 +33,7 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
             _copy_counts(connection)
             _copy_chunks(connection)
             connection.execute("ALTER TABLE keys ADD COLUMN headers TEXT")
+            connection.execute("ALTER TABLE offsets ADD COLUMN misplaced INTEGER NOT NULL DEFAULT 0")
             for statement in AFTER_REMOVAL:
                 connection.execute(statement)
         for table in replaced:

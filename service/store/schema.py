@@ -52,7 +52,7 @@ TABLES = {
     # How far each partition of the Kafka workers' output is stored, by the topic's id.
     "offsets": """(
         topic TEXT NOT NULL, partition INTEGER NOT NULL, offset INTEGER NOT NULL, dead_letters INTEGER NOT NULL,
-        lost INTEGER NOT NULL, PRIMARY KEY (topic, partition)
+        lost INTEGER NOT NULL, misplaced INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (topic, partition)
     ) WITHOUT ROWID""",
     # "unerased" while free pages may hold events that retention has removed; "probe" for a trial write.
     "notes": "(name TEXT PRIMARY KEY, value BLOB)",

@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 
 import trustme
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 from running import COMMAND, ROOT, eventually, steady_port
 
 POM = Path(__file__).with_name("broker") / "pom.xml"
@@ -105,22 +105,37 @@ class Kafka:
             producer.produce(topic, value, partition=partition)
         assert producer.flush(60) == 0
 
-    def read(self, topic):
-        """The committed messages."""
-        settings = {
-            "bootstrap.servers": self.servers,
-            "group.id": "tests",
-            "enable.partition.eof": True,
-            "fetch.wait.max.ms": 10,
-        }
-        left, messages = set(self.admin.list_topics(timeout=10).topics[topic].partitions), []
-        with contextlib.closing(Consumer(settings | {"enable.auto.commit": False, "log_level": 0})) as consumer:
-            consumer.assign([TopicPartition(topic, number, -2) for number in left])
-            while left:
+    def consumer(self, group="tests", isolation="read_committed"):
+        settings = {"enable.partition.eof": True, "enable.auto.commit": False, "fetch.wait.max.ms": 10, "log_level": 0}
+        return Consumer({"bootstrap.servers": self.servers, "group.id": group, "isolation.level": isolation} | settings)
+
+    def read(self, topic, isolation="read_committed"):
+        unfinished = set(self.admin.list_topics(timeout=10).topics[topic].partitions)
+        messages = []
+        with contextlib.closing(self.consumer(isolation=isolation)) as consumer:
+            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
+            while unfinished:
                 message = consumer.poll(60)
-                left -= {message.partition()} if message.error() else set()
-                messages += [] if message.error() else [message]
+                if message.error():
+                    unfinished.discard(message.partition())
+                else:
+                    messages.append(message)
         return messages
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        eventually(lambda: topic not in self.admin.list_topics(timeout=10).topics)
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        eventually(lambda: len(self.admin.list_topics(timeout=10).topics[topic].partitions) == partitions)
+
+    def limit(self, client, bytes_a_second):
+        """Give a client id a quota for writing."""
+        entity = "--entity-type", "clients", "--entity-name", client
+        change = "--alter", "--add-config", f"producer_byte_rate={bytes_a_second}"
+        command = [*self._java, "kafka.admin.ConfigCommand", "--bootstrap-server", self.servers, *entity, *change]
+        subprocess.run(command, check=True, capture_output=True, cwd=self._folder)
 
 
 def _pkcs8(pem):

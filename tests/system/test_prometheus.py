@@ -113,6 +113,7 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
         'eventsieve_kafka_workers{ready="true"}': "2x30",
         "eventsieve_kafka_dead_letters_total": "3x30",
         "eventsieve_kafka_lost_messages_total": "0x30",
+        "eventsieve_kafka_misplaced_events_total": "3x30",
     }
     causes = {
         None: {},
@@ -130,6 +131,7 @@ def test_each_alert_fires_on_its_cause_and_on_no_other(program, tmp_path):
         "KafkaNoWorker": {'eventsieve_kafka_workers{ready="true"}': "0x30"},
         "KafkaLagGrowing": {"eventsieve_kafka_lag_messages": "1+5x30"},
         "KafkaMessagesSetAside": {"eventsieve_kafka_dead_letters_total": "0+1x30"},
+        "KafkaKeysMisplaced": {"eventsieve_kafka_misplaced_events_total": "0+1x30"},
         "KafkaOutputLost": {"eventsieve_kafka_lost_messages_total": "0x5 9x25"},
     }
     rules = DEPLOY / "prometheus" / "alerts.yml"

@@ -4,8 +4,8 @@ import contextlib
 import http.server
 import json
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -16,7 +16,7 @@ from running import Server, cli, eventually, head, steady_port, stream
 
 import eventsieve as es
 from eventsieve.events.formats.registry import Format
-from eventsieve.service.client import bodies
+from eventsieve.service.client import bodies, transport
 
 TENTH = {"paths": {"tenth": {"when": "event % 10 == 0"}}}
 
@@ -83,6 +83,14 @@ def test_a_key_outlives_a_kill_but_not_its_lifetime(tmp_path):
         assert server.client.rates("t")["seen"] == 5 * 302
 
 
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The client's time, which passes only in its pauses."""
+    pauses = []
+    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses)))
+    return pauses
+
+
 @contextlib.contextmanager
 def flaky(server, fates):
     """A proxy that gives each POST the next of `fates`: a refusal's status, "lost" for no answer, or None."""
@@ -92,7 +100,7 @@ def flaky(server, fates):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             fate = fates.pop(0) if fates and self.command == "POST" else None
-            arrivals.append((time.monotonic(), self.headers["Idempotency-Key"]))
+            arrivals.append((transport.time.monotonic(), self.headers["Idempotency-Key"]))
             if isinstance(fate, int):
                 answer = httpx.Response(fate, text="refused")
             else:
@@ -146,9 +154,20 @@ def test_the_client_repeats_nothing_that_may_have_happened_and_gives_up_in_the_e
         client.rates(name)
 
 
+def test_the_pauses_grow_and_add_up_to_the_default_patience(server, name, clock):
+    with es.Client(f"http://127.0.0.1:{steady_port()}") as client, pytest.raises(es.ServiceError):
+        client.rates(name)
+    assert 0.75 < sum(clock) <= 2
+    clock.clear()
+    with flaky(server, [503] * 99) as (url, _), es.Client(url) as client, pytest.raises(es.ServiceError):
+        client.send(name, events(1))
+    assert 115 < sum(clock) <= 120
+    assert clock[0] <= 0.05 < 2.5 <= clock[-1] <= max(clock) <= 5
+
+
 @pytest.fixture
 def night(tmp_path, monkeypatch):
-    """Two files, and a folder of this test's own for their bookmarks."""
+    """Two files, and a folder of this test's own for the progress of their sending."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     files = [tmp_path / "a.arrows", tmp_path / "b.csv"]
     files[0].write_bytes(stream(events(5000), 1000))

@@ -1,6 +1,7 @@
 """The service and its workers on a real broker."""
 
 import contextlib
+import hashlib
 import json
 import random
 import re
@@ -117,10 +118,10 @@ def test_a_worker_whose_model_does_not_match_its_hash_is_not_ready(kafka, addres
         server.client.activate(name, MENU)
         eventually(lambda: server.client.cluster()["triggers"][name]["published"])
         note = json.loads(kafka.read(f"{name}.menus")[-1].value())
-        producer, stretch = kafka.producer(), note["models"]["m@1"]
+        producer, location = kafka.producer(), note["models"]["m@1"]
         other = es.train(table_of(*blobs()), label="y", cv=0).to_bytes()
-        producer.produce(f"{name}.models", other, stretch["sha256"])
-        stretch |= {"offset": stretch["messages"], "messages": 1}
+        producer.produce(f"{name}.models", other, location["sha256"])
+        location |= {"offset": location["messages"], "messages": 1}
         producer.produce(f"{name}.menus", json.dumps(note), f"menu/{name}")
         producer.flush(60)
         with Worker(address, name) as worker:
@@ -143,7 +144,7 @@ def test_the_collector_counts_what_was_deleted_sets_junk_aside_and_waits_at_a_ne
         server.client.activate(name, {"id": "id", "paths": {"all": {}}})
         eventually(lambda: server.client.cluster()["triggers"][name]["uncollected"] == 0)
     tally = {"menu": "m", "paths": [], "flow": 0, "counts": {"99": 1}, "thresholds": {}, "dead_letters": 0}
-    junk = [b"\0junk", stream(events(1)), json.dumps(tally).encode()]
+    junk = [b"\0junk", stream(events(1)), json.dumps(tally).encode(), b'{"counts": {"4111111111111111": -1}}']
     kafka.write(kept, [b"deleted", *junk[:2]])
     kafka.write(counts, junk[2:])
     (deletion,) = kafka.admin.delete_records([TopicPartition(kept, 0, 1)]).values()
@@ -154,13 +155,97 @@ def test_the_collector_counts_what_was_deleted_sets_junk_aside_and_waits_at_a_ne
     with Worker(address, name, "--topic", source, "--menu", menu), Server(tmp_path, "--kafka", address) as server:
         settled(server.client, name, 10)
         own = server.client.cluster()["triggers"][name]
-        assert (own["lost"], own["dead_letters"]) == (1, 3)
+        assert (own["lost"], own["dead_letters"]) == (1, 4)
         assert sorted(letter.value() for letter in kafka.read(f"{name}.{name}.dead")) == sorted(junk)
         assert server.client.label(name, {"id": [3], "label": [True]})["labelled"] == 1
         explained = server.http.get(f"/v1/triggers/{name}/explain/1").json()
         assert all("never active here" in each["note"] for each in (server.client.efficiency(name), explained))
-        kafka.write(counts, [b'{"format": 2}'])
+        kafka.write(counts, [b'{"format": 3}'])
         assert "a newer eventsieve" in eventually(lambda: server.client.cluster()["faults"])[0]
+    assert f"{counts}/0/1 goes to" in "".join(server.log)
+    assert "4111111111111111" not in "".join(server.log)
+
+
+def test_output_is_collected_from_new_partitions_and_from_topics_that_are_created_again(kafka, address, name, tmp_path):
+    kafka.create(name, 6)
+    kept = f"{name}.{name}.kept"
+
+    def send(first):
+        for number in range(6):
+            kafka.write(name, [stream(events(20, first + 20 * number))], number)
+        settled(server.client, name, first + 120)
+
+    with Server(tmp_path, "--kafka", address) as server:
+        server.client.upload("m", MODEL)
+        server.client.activate(name, {"models": {"m": "m"}, "paths": {"all": {}}})
+        eventually(lambda: server.client.cluster()["triggers"][name]["uncollected"] == 0)
+        kafka.grow(kept, 6)
+        with Worker(address, name).ready():
+            send(0)
+            assert {message.partition() for message in kafka.read(kept)} == set(range(6))
+            kafka.admin.delete_topics([kept])[kept].result()
+            send(120)
+        for topic in (f"{name}.models", f"{name}.menus"):
+            kafka.admin.delete_topics([topic])[topic].result()
+        with Worker(address, name).ready():
+            send(240)
+        assert sorted(server.client.read(name)["id"].to_pylist()) == list(range(360))
+
+
+def test_java_and_send_agree_on_partitions_and_another_partitioner_is_counted(kafka, address, name, tmp_path):
+    kafka.create(name, 5)
+    menu = {"time": "t", "paths": {"first": {"once_per": {"key": "star", "within": "1h"}}}}
+
+    def produce(partitioner):
+        producer = kafka.producer(partitioner=partitioner)
+        for star in range(100):
+            producer.produce(name, json.dumps({"t": 1, "star": star}), str(star))
+        assert producer.flush(60) == 0
+
+    def kept_and_misplaced(seen):
+        settled(server.client, name, seen)
+        return server.client.rates(name)["kept"], server.client.cluster()["triggers"][name]["misplaced"]
+
+    with Server(tmp_path, "--kafka", address) as server, Worker(address, name) as worker:
+        server.client.activate(name, menu)
+        worker.ready()
+        produce("murmur2")
+        es.Client(address).send(name, {"t": [2] * 100, "star": list(range(100))})
+        assert kept_and_misplaced(200) == (100, 0)
+        produce("consistent")
+        kept, misplaced = kept_and_misplaced(300)
+        assert kept - 100 == misplaced > 50
+        assert f'misplaced_events_total{{trigger="{name}"}} {misplaced}.0' in server.http.get("/metrics").text
+        worker.says("belongs in another")
+
+
+def test_a_large_model_under_a_quota_arrives_once_and_holds_up_no_other_menu(kafka, name, tmp_path):
+    """The model takes longer than the producer's timeout, and the service is killed on the way."""
+    kafka.limit(name, 400_000)
+    address = f"kafka://{kafka.servers}/{name}?client.id={name}&message.timeout.ms=4000"
+    points = np.random.default_rng(0).normal(size=(100_000, 8))
+    large = es.train(table_of(points, points.sum(axis=1) > 0), label="y", kind="knn", cv=0)
+    assert 6e6 < len(large.to_bytes()) < 8e6
+
+    def published(trigger):
+        return server.client.cluster()["triggers"][trigger]["published"]
+
+    with Server(tmp_path, "--kafka", address) as server:
+        server.client.upload("m", large)
+        server.client.upload("small", es.train(table_of(*blobs()), label="y", cv=0))
+        server.client.activate(name, MENU)
+        server.client.activate("other", MENU | {"models": {"m": "small"}})
+        eventually(lambda: published("other"))
+        assert not published(name)
+        server.process.kill()
+    with Server(tmp_path, "--kafka", address) as server:
+        eventually(lambda: published(name))
+        digest = hashlib.sha256(large.to_bytes()).hexdigest().encode()
+        parts = [message.value() for message in kafka.read(f"{name}.models") if message.key() == digest]
+        assert b"".join(parts) == large.to_bytes()
+        for trigger in (name, "other"):
+            server.client.activate(trigger, {"paths": {"all": {}}})
+        eventually(lambda: not kafka.read(f"{name}.models"))
 
 
 @pytest.mark.parametrize("rounds", [5, pytest.param(40, marks=pytest.mark.soak)])

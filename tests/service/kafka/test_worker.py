@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import signal
 import subprocess
 import time
 
@@ -13,13 +14,15 @@ import pyarrow.parquet
 import pytest
 from brokers import Worker
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from confluent_kafka.admin import ConfigResource
 from naive import blobs, table_of
 from running import cli, eventually, stream
 
 import eventsieve as es
-from eventsieve.service.kafka import topics
+from eventsieve.service.kafka import control, topics
 from eventsieve.service.kafka.broker import Broker
-from eventsieve.service.kafka.writing import Line, Outgoing
+from eventsieve.service.kafka.notes import Reader
+from eventsieve.service.kafka.writing import Outgoing, TransactionalSender
 
 MENU = {"id": "id", "paths": {"high": {"when": "x > 1"}, "some": {"prescale": 7}}}
 
@@ -89,6 +92,65 @@ def test_arrow_and_json_are_judged_and_what_is_unreadable_is_set_aside(kafka, na
     assert b'no column "x"' in dict(letters[-1].headers())["sieve-error"]
 
 
+def test_the_values_of_a_message_that_is_set_aside_reach_no_log(kafka, name, worker, output):
+    kafka.create(name, 1)
+    kafka.write(name, [b"4111111111111111x,2.5y\n"])
+    with worker(env={"EVENTSIEVE_LOG_LEVEL": "debug"}).ready() as running:
+        (letter,) = eventually(lambda: output.messages("dead"))
+        assert f"the first from {name}/0/0" in running.says("1 messages went to")
+    assert b"4111111111111111" in dict(letter.headers())["sieve-error"]
+    assert "4111111111111111" not in "".join(running.log)
+
+
+def test_a_topic_that_is_created_again_is_judged_from_its_start(kafka, name, worker, output):
+    def create_with(first, count):
+        kafka.create(name, 1)
+        kafka.write(name, [stream(events(1, first + n)) for n in range(count)])
+
+    menu = {"paths": {"all": {}}}
+    create_with(0, 100)
+    with worker(menu).ready():
+        output.wait(100)
+    kafka.delete(name)
+    create_with(100, 150)
+    with worker(menu).ready() as running:
+        output.wait(250)
+        # While it is stopped, a worker cannot notice the topic's absence.
+        running.process.send_signal(signal.SIGSTOP)
+        kafka.delete(name)
+        create_with(250, 200)
+        running.process.send_signal(signal.SIGCONT)
+        output.wait(450)
+        kafka.delete(name)
+        create_with(450, 10)
+        output.wait(460)
+    assert output.table("kept")["id"].to_pylist() == list(range(460))
+
+
+def test_cooldowns_hold_when_the_input_and_the_state_topic_grow(kafka, name, worker, output):
+    kafka.create(name, 3)
+    kafka.create(f"eventsieve.{name}.state", 2, cleanup_policy="compact")
+    menu = {"id": "id", "time": "t", "paths": {"first": {"once_per": {"key": "star", "within": "1d"}}}}
+    stars = [f"star {n}" for n in np.random.default_rng(0).integers(3000, size=9000)]
+    table = pa.table({"id": np.arange(9000), "t": np.arange(9000.0), "star": stars})
+
+    def send(first):
+        es.Client(f"kafka://{kafka.servers}").send(name, table.slice(first, 3000))
+        output.wait(first + 3000)
+
+    with worker(menu).ready():
+        send(0)
+        kafka.grow(name, 5)
+        send(3000)
+    kafka.grow(f"eventsieve.{name}.state", 7)
+    kafka.admin.delete_consumer_groups([f"eventsieve.{name}"])[f"eventsieve.{name}"].result()
+    with worker(menu).ready():
+        send(6000)
+    assert {message.partition() for message in kafka.read(name)} == set(range(5))
+    assert output.table("kept") == es.Trigger(menu).run(table).kept
+    assert sum(json.loads(message.value())["misplaced"] for message in output.messages("counts")) == 0
+
+
 def test_large_output_is_split_and_an_event_that_fits_no_message_is_set_aside(kafka, name, worker, output):
     kafka.create(name, 1, max_message_bytes=1 << 23)
     kafka.create(f"eventsieve.{name}.kept", 1, max_message_bytes=200_000)
@@ -125,8 +187,66 @@ def test_only_messages_that_are_done_with_and_a_week_old_are_trimmed_and_only_fr
         if number < 3 or days > 7:
             producer.produce(topic, b"{}", partition=number, timestamp=int(1000 * (time.time() - 86400 * days)))
     assert producer.flush(60) == 0
-    topics.trim(broker, done)
+    for topic in broker.describe([name, theirs]):
+        topics.trim(broker, topic, done)
     assert broker.offsets(done, OFFSET_BEGINNING) == dict(zip(done, [1, 2, 0, 2, 0], strict=True))
+
+
+def test_input_is_trimmed_only_as_far_as_every_trigger_has_judged_this_very_topic(kafka, name):
+    broker = Broker(f"{kafka.servers}/{name}")
+    source = topics.of_input(broker, name)
+    producer = kafka.producer()
+    for _ in range(5):
+        producer.produce(name, b"{}", partition=0, timestamp=1)
+    assert producer.flush(60) == 0
+    topics.of_triggers(broker, ["fast", "slow"])
+    control.announce(broker, "slow", {control.READER: Reader(topic=name)})
+
+    def first_after_commit(trigger, topic, offset):
+        with contextlib.closing(kafka.consumer(broker.group(trigger))) as consumer:
+            consumer.commit(offsets=[topic.offset_to_commit(0, offset)], asynchronous=False)
+        control.trim_input(broker, "fast", source)
+        return broker.offsets([(name, 0)], OFFSET_BEGINNING)[name, 0]
+
+    assert first_after_commit("fast", source, 4) == 0
+    assert first_after_commit("slow", source._replace(id="of an earlier topic"), 3) == 0
+    assert first_after_commit("slow", source, 2) == 2
+    kafka.delete(f"{name}.slow.state")
+    assert first_after_commit("fast", source, 4) == 4
+
+
+def test_topics_are_created_with_the_brokers_segment_size(kafka, name):
+    broker = Broker(f"{kafka.servers}/{name}")
+    created = [*topics.of_triggers(broker, ["t"])[0].values(), *topics.control(broker), topics.of_input(broker, name)]
+    answers = kafka.admin.describe_configs([ConfigResource("topic", topic.name) for topic in created])
+    assert [answer.result()["segment.bytes"].is_default for answer in answers.values()] == [True] * 10
+
+
+def test_a_send_starts_afresh_in_a_topic_that_is_created_again(kafka, name, tmp_path):
+    client = es.Client(f"kafka://{kafka.servers}")
+    files = [tmp_path / "a.arrows", tmp_path / "b.arrows"]
+    files[0].write_bytes(stream(events(10)))
+    files[1].write_bytes(b"\xff\xff\xff\xff damaged")
+    client.send(name, events(5, 20), key="once")
+    with pytest.raises(es.SieveError, match="the first 10 events were accepted"):
+        client.send(name, files)
+    kafka.delete(name)
+    kafka.create(name, 1)
+    files[1].write_bytes(stream(events(10, 10)))
+    assert client.send(name, files) == {"seen": 20}
+    assert client.send(name, events(5, 20), key="once") == {"seen": 5}
+    tables = [pa.ipc.open_stream(message.value()).read_all() for message in kafka.read(name)]
+    assert pa.concat_tables(tables)["id"].to_pylist() == list(range(25))
+
+
+def test_a_send_under_a_quota_leaves_no_aborted_copies(kafka, name):
+    kafka.create(name, 1)
+    kafka.limit(name, 1_000_000)
+    table = events(1_250_000)
+    es.Client(f"kafka://{kafka.servers}?client.id={name}&transaction.timeout.ms=8000").send(name, table)
+    messages = kafka.read(name)
+    assert pa.concat_tables(pa.ipc.open_stream(message.value()).read_all() for message in messages) == table
+    assert len(kafka.read(name, "read_uncommitted")) == len(messages)
 
 
 def test_a_transaction_that_has_to_be_aborted_is_repeated_and_counts_once(kafka, name):
@@ -137,19 +257,19 @@ def test_a_transaction_that_has_to_be_aborted_is_repeated_and_counts_once(kafka,
         def __iter__(self):
             return iter([Outgoing(name, b"small"), Outgoing(name, bytes(next(sizes, 10)), partition=1)])
 
-    with contextlib.closing((broker := Broker(kafka.servers)).consumer(name)) as marker:
-        Line(broker, name, name, 1000, marker).commit(TooLargeAtFirst(), 7)
-        assert Line(broker, name, name, 1000, marker).done == 7
+    broker = Broker(kafka.servers)
+    topic = broker.find(name)
+    with contextlib.closing(broker.consumer(name)) as consumer:
+        TransactionalSender(broker, name, topic, 1000, consumer).commit(TooLargeAtFirst(), 7)
+        assert TransactionalSender(broker, name, topic, 1000, consumer).sent == 7
     assert sorted(map(len, kafka.read(name))) == [5, 10]
 
 
 def test_offsets_and_cooldowns_outlive_workers_and_the_groups_memory(kafka, name, worker, output):
     menu = {"id": "id", "time": "t", "paths": {"first": {"once_per": {"key": "star", "within": "1h"}}}}
     stars = np.random.default_rng(0).integers(3000, size=9000)
-    table, client = (
-        pa.table({"id": np.arange(9000), "t": np.arange(9000.0), "star": stars}),
-        es.Client(f"kafka://{kafka.servers}"),
-    )
+    table = pa.table({"id": np.arange(9000), "t": np.arange(9000.0), "star": stars})
+    client = es.Client(f"kafka://{kafka.servers}")
     with worker(menu).ready():
         client.send(name, table.slice(0, 3000))
         output.wait(3000)
@@ -187,8 +307,10 @@ def test_an_interrupted_send_goes_on_where_it_stopped(kafka, name):
 
     with pytest.raises(KeyboardInterrupt):
         client.send(name, failing(), key="night-1")
+    arrived = sum(pa.ipc.open_stream(message.value()).read_all().num_rows for message in kafka.read(name))
+    assert 1_000_000 <= arrived <= 1_300_000
     answer = client.send(name, table, key="night-1")
-    assert (answer["seen"], answer["resumed"]) == (1_500_000, 1_100_000)
+    assert (answer["seen"], answer["resumed"]) == (1_500_000, arrived)
     assert client.send(name, table, key="night-1")["resumed"] == 1_500_000
     messages = kafka.read(name)
     assert max(map(len, messages)) < 1_000_000

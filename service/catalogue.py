@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from ..events.errors import Invalid, no_such
+from ..events.kernels.threads import pool
 from ..filters.menu.loading import load_menu
 from ..filters.menu.schema import Menu
 from ..filters.trigger import Trigger
@@ -108,8 +109,8 @@ class Catalogue:
 async def _install(hosted: HostedTrigger, trigger: Trigger) -> None:
     ledger = hosted.ledger
     async with hosted.turn:
-        # This restores the stages' stored states, which would else fall to the first request.
-        await asyncio.to_thread(trigger.program.thresholds, ledger.keeper.state)
+        # This restores the stages' stored states. Requests wait for it, so it must not queue behind reads.
+        await asyncio.get_running_loop().run_in_executor(pool(), trigger.program.thresholds, ledger.keeper.state)
         previous = hosted.trigger.program.state_keys if hosted.trigger else set()
         ledger.keeper.prune(previous | trigger.program.state_keys)
         ledger.totals = ledger.totals.under(trigger.program.scheme)

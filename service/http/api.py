@@ -1,7 +1,8 @@
 """The FastAPI application: its routes, its refusals and its OpenAPI document."""
 
+from collections import Counter
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_origin
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.dependencies.utils import get_flat_params
@@ -24,12 +25,17 @@ async def _refuse_unknown_parameters(request: Request) -> None:
     if not request.query_params:
         return
     route = request.scope["route"]
-    fields = get_flat_params(route.dependant)
-    known = [field.alias for field in fields if getattr(field.field_info, "in_", Query.in_) is Query.in_]
-    known += [parameter["name"] for parameter in (route.openapi_extra or {}).get("parameters", ())]
-    for name in request.query_params:
-        if name not in known:
-            raise Invalid(no_such("query parameter", name[:80], known))
+    is_list = {
+        field.alias: get_origin(field.field_info.annotation) is list
+        for field in get_flat_params(route.dependant)
+        if getattr(field.field_info, "in_", Query.in_) is Query.in_
+    }
+    is_list |= {own["name"]: "items" in own["schema"] for own in (route.openapi_extra or {}).get("parameters", ())}
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if name not in is_list:
+            raise Invalid(no_such("query parameter", name[:80], is_list))
+        if count > 1 and not is_list[name]:
+            raise Invalid(f'the query parameter "{name}" takes one value, and has {count}')
 
 
 class Api(FastAPI):

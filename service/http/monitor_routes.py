@@ -24,7 +24,14 @@ _OPTIONS = {
     for name, field in Options.model_fields.items()
     if name not in ("weight", *Dialect.model_fields)
 }
-_OPTION_PARAMETERS = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in _OPTIONS]
+_OPTION_PARAMETERS = [
+    {
+        "name": name,
+        "in": "query",
+        "schema": {"type": "array", "items": {"type": "string"}} if is_list else {"type": "string"},
+    }
+    for name, is_list in _OPTIONS.items()
+]
 
 Window = Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds to look back.")]
 Step = Annotated[float | None, Query(gt=0, le=1e9, description="The seconds in a step of the history.")]

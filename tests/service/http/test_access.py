@@ -208,4 +208,5 @@ def test_every_route_refuses_a_query_parameter_that_it_does_not_know(server, nam
         assert (answer.status_code, 'no query parameter "pth"' in answer.text.replace("\\", "")) == (422, True), path
     assert 'did you mean "path"' in server.http.get(f"/v1/triggers/{name}/events?pth=p").json()["detail"]
     assert server.http.get(f"/v1/triggers/{name}/events?name=p").status_code == 422
+    assert "takes one value" in server.http.get(f"/v1/triggers/{name}/events?path=high&path=low").json()["detail"]
     assert server.http.get(f"/?trigger={name}&window=60").status_code == 200

@@ -51,9 +51,14 @@ def send(
     patience: Annotated[float | None, Option(min=0, help="Seconds to keep retrying. Default: 120.")] = None,
 ) -> None:
     """Send files to a trigger on the service. If it is interrupted, run it again, and it goes on."""
-    from . import remote
+    from . import display
 
-    remote.send(service.client(patience), trigger, files, input_rate=rate, key=key, resume=not restart, **text)
+    client = service.client(patience)
+    with display.file_progress() as progress:
+        counts = client.send(trigger, files, progress, input_rate=rate, key=key, resume=not restart, **text)
+    if "resumed" in counts:
+        display.status.print(f"Went on after the {counts['resumed']:,} events that an interrupted run had sent")
+    display.document(counts, None)
 
 
 @section.command
@@ -70,6 +75,10 @@ def tail(
     """Print a trigger's stored events, oldest first, or save them."""
     if follow and out:
         raise typer.BadParameter("--follow never ends, so it can only print; redirect it instead of using --out")
-    from . import remote
+    from ...events.arrow.layout import layout_of
+    from .sinks import sink
 
-    remote.tail(service.client().pages(trigger, after, limit, path, errors, 30 if follow else 0), out)
+    with sink(out) as add:
+        for page in service.client().pages(trigger, after, limit, path, errors, 30 if follow else 0):
+            for batch in page.to_batches() or [layout_of(page.schema).no_events]:
+                add(batch)

@@ -74,7 +74,8 @@ def backtest_files(
 def show_backtest(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return display.document(report, None)
-    unit, scale, heading = ("hz", 1, "events/s") if report["input_hz"] else ("share", 100, "% of input")
+    unit = "hz" if report["input_hz"] else "share"
+    scale = 1 if unit == "hz" else 100
 
     def cells(name: str, row: dict[str, Any]) -> tuple[str, ...]:
         other, shared = max(row.get("overlap", {}).items(), key=lambda pair: pair[1], default=("", 0))
@@ -93,7 +94,13 @@ def show_backtest(report: dict[str, Any], as_json: bool) -> None:
         title += f" of total weight {number(report['weight'])}"
     if report["input_hz"]:
         title += f", at {number(report['input_hz'])}/s in"
-    headings = ["in sample", heading, "95% interval", "threshold", "overlaps most with"]
+    headings = [
+        "in sample",
+        "events/s" if unit == "hz" else "% of input",
+        "95% interval",
+        "threshold",
+        "overlaps most with",
+    ]
     table = display.table(title, ["path"], headings, (cells(*entry) for entry in (report["paths"] | totals).items()))
     table.caption = "--json adds the curves, every overlap, and the events gained and lost"
     display.out.print(table)

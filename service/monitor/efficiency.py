@@ -89,7 +89,8 @@ def labelled_span(rows: Array, labelled: Array) -> Array:
 
 def stand_ins(groups: Array, chosen: Array, count: int) -> Array:
     """For how many events of its group each chosen one stands; 0 for the others."""
-    sizes, picked = np.bincount(groups, minlength=count), np.bincount(groups[chosen], minlength=count)
+    sizes = np.bincount(groups, minlength=count)
+    picked = np.bincount(groups[chosen], minlength=count)
     return np.asarray((sizes / np.maximum(picked, 1))[groups] * chosen)
 
 

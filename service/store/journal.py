@@ -101,7 +101,8 @@ class Journal:
             self._commit()
 
     def _commit(self) -> None:
-        group, self._waiting = self._waiting, []
+        group = self._waiting
+        self._waiting = []
         now = time.time()
         ledgers = self._ahead.union(entry.ledger for entry, _, _ in group)
         drafts = {ledger: _Draft([], ledger.seqs.copy()) for ledger in ledgers}

@@ -38,7 +38,14 @@ def type_cells(
         for count, block in enumerate(blocks()):
             before = [column.kind for column in columns]
             held.append(list(map(_Column.convert, columns, block)))
-            unsettled |= count > 0 and before != [column.kind for column in columns]
+            for position, (kind, column) in enumerate(zip(before, columns, strict=True)):
+                if kind == column.kind:
+                    continue
+                if pa.types.is_null(kind):  # Its earlier cells were all empty, so they need not be read again.
+                    for values in held[:-1]:
+                        values[position] = column.convert(Cells(pa.repeat(EMPTY[0], len(values[position]))))
+                elif count:
+                    unsettled = True
             size += sum([values.get_total_buffer_size() for values in held[-1]])
             if size > _HELD_BYTES:
                 held.clear()

@@ -8,16 +8,21 @@ from typing import NamedTuple
 from ...errors import Invalid, Unreadable
 from ...limits import MAX_COLUMNS, check_columns
 from ..hints import Hints, folded
-from .cells import ABSENT
 from .numerals import NUMBER
-from .sample import COMMENT, Row, count_numbers, find_delimiter, first_lines, split_rows
+from .sample import (
+    COMMENT,
+    QUOTED_THEN_SPACE,
+    Row,
+    are_names,
+    count_numbers,
+    find_delimiter,
+    first_lines,
+    sort_of,
+    split_rows,
+)
 
 _TWO_LINES = re.compile(rb"(?:\xef\xbb\xbf)?([^\r\n]+)(?:\r\n?|\n)?([^\r\n]*)")
 _WORDS = re.compile(r'(?!(?i:true|false)$)[^\W\d][^,;|\t"]*')
-_VALUE = re.compile(
-    rf"(?i)(?P<number>{NUMBER.pattern}|[-+]?(nan|inf|infinity))|(?P<truth>true|false|yes|no)"
-    r"|(?P<time>(\d+[-/.]\d+[-/.]|\d\d?:\d)\d.*)"
-)
 
 
 class Heading(NamedTuple):
@@ -43,7 +48,9 @@ def plain_heading(head: bytes, delimiter: str, hints: Hints) -> Heading | None:
     if hints.wanted:
         fits = hints.wanted.issubset(names)
     else:
-        fits = len(names) > 1 and (not lines[2] or lines[2].count(delimiter.encode()) == len(names) - 1)
+        event = lines[2].decode(errors="replace").split(delimiter, len(names))
+        is_event = len(event) == len(names) and bool(dialect.header or count_numbers(event))
+        fits = len(names) > 1 and (is_event or not lines[2])
     return Heading(delimiter, hints.bound(names), lines.start(2)) if fits else None
 
 
@@ -67,9 +74,10 @@ def find_heading(head: bytes, delimiter: str, hints: Hints) -> Heading:
         top, header = _first_row(rows[skip:], dialect.header)
         top += skip
     cells = rows[top]
-    if len(cells) == 1 and not dialect.delimiter and re.search(r"[;\t|]", cells[0]):
-        raise Invalid(f"cannot tell what separates the cells of {cells[0]!r:.60}; give it as `delimiter`")
-    spaced = len(cells) > 1 and delimiter != " " and lines[firsts[top]].count(delimiter + " ") >= len(cells) - 1
+    line = lines[firsts[top]]
+    if len(cells) == 1 and not dialect.delimiter and (re.search(r"[;\t|]", line) or QUOTED_THEN_SPACE.match(line)):
+        raise Invalid(f"cannot tell what separates the cells of {line!r:.60}; give it as `delimiter`")
+    spaced = len(cells) > 1 and delimiter != " " and line.count(delimiter + " ") >= len(cells) - 1
     names = cells if header else [f"c{position}" for position in range(len(cells))]
     return Heading(delimiter, hints.bound(names), starts[firsts[top + header]], spaced)
 
@@ -95,45 +103,63 @@ def _first_row(rows: list[Row], stated: bool | None) -> tuple[int, bool]:
     widths = [len(row) for row in rows]
     width = statistics.mode(reversed(widths[top:][-3:]))
     top = widths.index(width, top)
-    header = _is_header(rows[top], [row for row in rows[top + 1 :] if len(row) == width]) if stated is None else stated
+    below = [row for row in rows[top + 1 :] if len(row) == width]
+    header = _is_header(rows[top], below) if stated is None else stated
     if not all(row[0].startswith("#") for row in rows[:top]) and not (header and _are_titles(rows[:top], rows[top])):
-        return 0, not count_numbers(rows[0]) if stated is None else stated
-    if stated is None and _is_doubtful(rows[top], header):
+        top = 0
+        below = [row for row in rows[1:] if len(row) == len(rows[0])]
+        header = set(map(sort_of, rows[0])) <= {"text", None} if stated is None else stated
+    if stated is None and header and below and are_names(below[0]) and any(_unlike(below[0], below[1:])):
+        raise Invalid(
+            f"both {rows[top]!r:.60} and {below[0]!r:.60} look like a header; remove one, or if the second is an "
+            "event, set `header` to true"
+        )
+    if stated is None and _is_doubtful(rows[top], below, header):
         raise Invalid(f"the row {rows[top]!r:.60} may be a header or an event; say which with `header`")
     return top, header
 
 
 def _is_header(row: Row, below: list[Row]) -> bool:
-    """Whether a cell is unlike the numbers, truth values or times below it, or the table has no column of those."""
+    """Whether a cell is unlike the values below it, or the table has no column of values."""
     if count_numbers(row) == len(row):
         return False
-    if not row[0] and set(map(_sort, row[1:])) == {"text"} and all(other[0] for other in below):
+    for cell, *others in zip(row, *below, strict=True):
+        if sort_of(cell) in {"time", "truth"} and sort_of(cell) in map(sort_of, others):
+            return False
+    if not row[0] and set(map(sort_of, row[1:])) == {"text"} and all(other[0] for other in below):
         return True  # A data frame's index has no name.
-    unlike = []
-    for cell, *others in zip(row, *(below or [row]), strict=True):
-        sorts = set(map(_sort, others))
-        if "text" not in sorts and sorts != {None}:
-            unlike.append(_sort(cell) not in {None, *sorts})
+    unlike = _unlike(row, below or [row])
     return any(unlike) or not unlike
 
 
-def _sort(cell: str) -> str | None:
-    """What sort of value a cell holds; None for a gap."""
-    if value := _VALUE.fullmatch(cell.strip()):
-        return value.lastgroup
-    return None if cell.strip() in ABSENT else "text"
+def _unlike(row: Row, below: list[Row]) -> list[bool]:
+    """For each column of values below a row, whether the row's cell is of another sort."""
+    unlike = []
+    for cell, *others in zip(row, *below, strict=True):
+        sorts = set(map(sort_of, others)) - {None}
+        if sorts and "text" not in sorts:
+            unlike.append(sort_of(cell) not in {None, *sorts})
+    return unlike
 
 
-def _is_doubtful(row: Row, header: bool) -> bool:
-    """Whether a header looks like an event, or an event like the numbered columns of a data frame."""
+def _is_doubtful(row: Row, below: list[Row], header: bool) -> bool:
+    """Whether a header looks like an event or a title, or an event like a header."""
     numbers = [cell.strip() for cell in row if NUMBER.fullmatch(cell)]
     if len(numbers) > 2 and numbers == list(map(str, range(len(numbers)))):
-        return True
-    return header and (2 * len(numbers) >= len(row) or not all(map(str.isdigit, numbers)))
+        return True  # The numbered columns of a data frame.
+    if not header:
+        return are_names(row) and "" in row
+    has_numbers = 2 * len(numbers) >= len(row) or not all(map(str.isdigit, numbers))
+    has_gaps = any(cell.strip() and sort_of(cell) is None for cell in row)
+    is_wide = [_filled(other[1:]) > 0 for other in (row, *below)]
+    is_title = any(is_wide) and not any(is_wide[:2])
+    recurs = any(cell and cell in others for cell, *others in zip(row, *below, strict=True))
+    return has_numbers or has_gaps or is_title or (recurs and not any(_unlike(row, below)))
 
 
 def _are_titles(rows: list[Row], header: Row) -> bool:
-    return all(row[0].startswith("#") or (_filled(row) < _filled(header) and count_numbers(row) < 2) for row in rows)
+    width = _filled(header[1:]) + 1  # The first column may be an index without a name.
+    return all(row[0].startswith("#") or (_filled(row) < width and count_numbers(row) < 2) for row in rows)
 
 
 def _filled(row: Row) -> int:

@@ -39,7 +39,7 @@ def read_csv(
     # Following the quotes is slow. A stray one shows as an odd count here, as an error, or as a line break in a cell.
     refuse_stray_quotes = cache(partial(_check_quotes, file, heading))
     tail = file.read_at(min(1 << 16, file.size()), max(file.size() - (1 << 16), 0))
-    if any(line.count(b'"') % 2 for line in [*head[: heading.start].splitlines(), tail.rpartition(b"\n")[2]]):
+    if any(line.count(b'"') % 2 for line in [*head[: heading.start].splitlines(), tail.rstrip().rpartition(b"\n")[2]]):
         refuse_stray_quotes()
 
     def split(allowance: Allowance | None) -> Iterator[Block]:

@@ -5,20 +5,29 @@ import csv
 import itertools
 import re
 
-from ...errors import TooLarge, Unreadable
+from ...errors import Invalid, TooLarge, Unreadable
 from ...limits import MAX_COLUMNS, check_columns
+from .cells import ABSENT
 from .numerals import NUMBER, single_spaced
 
 #: How much of a file is looked at. The header must end within it.
 HEAD_BYTES = 1 << 21
 COMMENT = re.compile(r"#([\s#]|$)")
+#: A quoted cell, and another after a space.
+QUOTED_THEN_SPACE = re.compile(r'"[^"]*" +\S')
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 1 << 16
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANK = re.compile(r'[\s,;|"]*')
 _QUOTED = re.compile(r'"[^"]*"')
-#: Cells seldom hold tabs, and often hold spaces.
-_RANKS = {"\t": 1, " ": -1}
+#: A cell whose comma is a decimal mark, or part of prose.
+_INNER_COMMA = re.compile(r"(?s)\W*\d[\d. ']*,\d+([eE][-+]?\d+)?\W*|.*, .*")
+_MOMENT = re.compile(r"(\d+[-/.]\d+[-/.]\d+ )?\d\d?:[-+\d:.Z]+( [A-Z]+| [-+][\d:]+)?\s*")
+#: Figures are such as $5, 12% or 1;2;3.
+_VALUE = re.compile(
+    rf"(?i)(?P<number>{NUMBER.pattern}|[-+]?(nan|inf|infinity))|(?P<truth>true|false|yes|no)"
+    r"|(?P<time>(\d+[-/.]\d+[-/.]|\d\d?:\d)\d.*)|(?P<figures>\W*+\d[\d.,;|' ]*+\W*)"
+)
 
 Row = list[str]
 
@@ -65,25 +74,62 @@ def split_rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
 def find_delimiter(lines: list[str]) -> str | None:
     """The delimiter under which rows of one width start soonest; None if the lines are a lone column.
 
-    A tie goes by rank, and then to the most numbers in a row. A comma may be a decimal mark, so a semicolon comes
-    before it. Spaces count only if they give numbers and nothing else does.
+    A tie is refused, unless the rival is plainly part of the cells, as a decimal comma is.
     """
     lines = list(itertools.dropwhile(COMMENT.match, lines)) or lines
-    merits: dict[str, tuple[int, int, int, int]] = {}
-    for delimiter in ";\t,| ":
-        if delimiter == " " and any(numbers for _, _, numbers, _ in merits.values()):
-            break
+    starts = {}
+    tables = {}
+    for delimiter in "\t;|, ":
         rows, firsts = split_rows(lines, delimiter)
         wide = [row for row in rows if len(row) > 1]
         width = len(rows[-1]) if rows else 0
         alike = len(list(itertools.takewhile(width.__eq__, map(len, reversed(rows))))) if width > 1 else 0
-        if alike < 2 and 2 * len(wide) <= len(rows):
+        if not wide or (alike < 2 and 2 * len(wide) <= len(rows) and len(rows[0]) == 1):
             continue
-        numbers = max(map(count_numbers, wide[1:][-10:] or wide))
-        if numbers or delimiter != " ":
-            merits[delimiter] = -firsts[len(rows) - alike], _RANKS.get(delimiter, 0), numbers, 0 if numbers else width
-    return max(merits, key=merits.__getitem__, default=None)
+        if delimiter != " " or _spaces_count(lines[-1], wide, alike == len(rows), tables):
+            starts[delimiter] = firsts[len(rows) - alike]
+            tables[delimiter] = rows[-alike:]
+    if not tables:
+        return None
+    best, *rivals = [delimiter for delimiter in tables if starts[delimiter] == min(starts.values())]
+    events = tables[best][1:] or tables[best]
+    for rival in rivals:
+        if rival == " ":
+            is_text = count_numbers(tables[rival][-1]) < max(count_numbers(events[-1]), 2)
+            is_text = is_text and not any(map(QUOTED_THEN_SPACE.match, lines))
+        else:
+            cells = [cell for row in events for cell in row if rival in cell]
+            is_text = rival == "," and all(map(_INNER_COMMA.fullmatch, cells))
+        if not is_text and best != "\t":  # Cells seldom hold tabs.
+            raise Invalid(f"{best!r} or {rival!r} may separate the cells of {lines[-1]!r:.60}; give one as `delimiter`")
+    return best
+
+
+def _spaces_count(line: str, rows: list[Row], is_regular: bool, others: dict[str, list[Row]]) -> bool:
+    """Cells often hold spaces, so those count only if they give values and no other delimiter explains them."""
+    for delimiter, table in others.items():
+        has_header = are_names(table[0]) and any(map(count_numbers, table))
+        if has_header or delimiter == "\t" or delimiter + " " in _QUOTED.sub("x", line):
+            return False
+    events = rows[2:][-10:] or rows[-1:]  # A title and a header may stand above them.
+    columns = [set(map(sort_of, column)) - {None} for column in zip(*events, strict=False)]
+    if any(sorts and "text" not in sorts for sorts in columns):
+        return not any(_MOMENT.fullmatch(" ".join(row)) for row in events)
+    if is_regular and not others and any(map(count_numbers, rows)):
+        raise Invalid(f'spaces may separate the cells of {line!r:.60}; give "space", or else ",", as `delimiter`')
+    return False
 
 
 def count_numbers(row: Row) -> int:
     return sum(1 for cell in row if NUMBER.fullmatch(cell))
+
+
+def are_names(row: Row) -> bool:
+    return set(map(sort_of, row)) - {None} == {"text"} and not re.search('[";|]', "".join(row))
+
+
+def sort_of(cell: str) -> str | None:
+    """What sort of value a cell holds; None for a gap."""
+    if value := _VALUE.fullmatch(cell.strip()):
+        return value.lastgroup
+    return None if cell.strip() in ABSENT else "text"

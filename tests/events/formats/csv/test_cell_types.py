@@ -2,6 +2,7 @@
 
 import random
 import re
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -54,6 +55,18 @@ def expected(cells):
         except ValueError:
             continue
     return "string", cells
+
+
+@pytest.mark.parametrize("last", ["test", "1.5", "NA", "true"])
+@pytest.mark.parametrize("hints", [Hints(), Hints(gaps=frozenset("x"))])
+def test_a_column_that_starts_empty_does_not_have_the_file_read_twice(monkeypatch, last, hints):
+    text = b"n,x\n" + b"1,\n" * 2000 + b"2," + last.encode()
+    expected = pa.Table.from_batches(reader.read_csv(pa.BufferReader(text), ",", hints))
+    rows = mock.Mock(wraps=reader._rows)
+    monkeypatch.setattr(reader, "_rows", rows)
+    monkeypatch.setattr(reader, "WHOLE", 1 << 10)
+    assert pa.Table.from_batches(reader.read_csv(pa.BufferReader(text), ",", hints)) == expected
+    assert rows.call_count == (2 if last == "NA" else 1)  # Only the end shows that "NA" is text.
 
 
 @pytest.mark.parametrize("whole", [1 << 24, 1 << 10])

@@ -22,7 +22,7 @@ _BLANK = re.compile(r'[\s,;|"]*')
 _QUOTED = re.compile(r'"[^"]*"')
 #: A cell whose comma is a decimal mark, or part of prose.
 _INNER_COMMA = re.compile(r"(?s)\W*\d[\d. ']*,\d+([eE][-+]?\d+)?\W*|.*, .*")
-_MOMENT = re.compile(r"(\d+[-/.]\d+[-/.]\d+ )?\d\d?:[-+\d:.Z]+( [A-Z]+| [-+][\d:]+)?\s*")
+_MOMENT = re.compile(r"(\d+[-/.]\d+[-/.]\d+ )?\d\d?:[-+\d:.Z]+( [AP]M| UTC| [A-Z]+T| [-+]\d\d:?\d\d)?\s*")
 #: Figures are such as $5, 12% or 1;2;3.
 _VALUE = re.compile(
     rf"(?i)(?P<number>{NUMBER.pattern}|[-+]?(nan|inf|infinity))|(?P<truth>true|false|yes|no)"
@@ -78,7 +78,7 @@ def find_delimiter(lines: list[str]) -> str | None:
     """
     lines = list(itertools.dropwhile(COMMENT.match, lines)) or lines
     starts = {}
-    tables = {}
+    tables: dict[str, list[Row]] = {}
     for delimiter in "\t;|, ":
         rows, firsts = split_rows(lines, delimiter)
         wide = [row for row in rows if len(row) > 1]
@@ -86,7 +86,7 @@ def find_delimiter(lines: list[str]) -> str | None:
         alike = len(list(itertools.takewhile(width.__eq__, map(len, reversed(rows))))) if width > 1 else 0
         if not wide or (alike < 2 and 2 * len(wide) <= len(rows) and len(rows[0]) == 1):
             continue
-        if delimiter != " " or _spaces_count(lines[-1], wide, alike == len(rows), tables):
+        if delimiter != " " or _spaces_count(lines, wide, alike == len(rows), tables):
             starts[delimiter] = firsts[len(rows) - alike]
             tables[delimiter] = rows[-alike:]
     if not tables:
@@ -105,8 +105,9 @@ def find_delimiter(lines: list[str]) -> str | None:
     return best
 
 
-def _spaces_count(line: str, rows: list[Row], is_regular: bool, others: dict[str, list[Row]]) -> bool:
+def _spaces_count(lines: list[str], rows: list[Row], is_regular: bool, others: dict[str, list[Row]]) -> bool:
     """Cells often hold spaces, so those count only if they give values and no other delimiter explains them."""
+    line = lines[-1]
     for delimiter, table in others.items():
         has_header = are_names(table[0]) and any(map(count_numbers, table))
         if has_header or delimiter == "\t" or delimiter + " " in _QUOTED.sub("x", line):
@@ -114,7 +115,7 @@ def _spaces_count(line: str, rows: list[Row], is_regular: bool, others: dict[str
     events = rows[2:][-10:] or rows[-1:]  # A title and a header may stand above them.
     columns = [set(map(sort_of, column)) - {None} for column in zip(*events, strict=False)]
     if any(sorts and "text" not in sorts for sorts in columns):
-        return not any(_MOMENT.fullmatch(" ".join(row)) for row in events)
+        return not any(map(_MOMENT.fullmatch, lines))
     if is_regular and not others and any(map(count_numbers, rows)):
         raise Invalid(f'spaces may separate the cells of {line!r:.60}; give "space", or else ",", as `delimiter`')
     return False

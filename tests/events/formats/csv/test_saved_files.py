@@ -124,6 +124,7 @@ def test_a_cell_may_span_lines_beyond_those_that_are_sampled():
         ("id hits\n1 1;2;3\n2 4;5;6", ["id", "hits"], 2),
         ('zip note\n99501 "a, b"\n01234 1,2', ["zip", "note"], 2),
         ("clock open\n10:34 no\n10:38 yes", ["clock", "open"], 2),
+        ('when q\n"2026-01-02 10:03:00" NA\n"2026-01-02 10:04:00" -7', ["when", "q"], 2),
         ("start time\n2026-01-02 10:03:00\n2026-01-02 10:04:00", ["start time"], 2),
         ("full name\nAnn Lee\nRoom 5\nAnn Lee\nBo", ["full name"], 4),
         ("Name, Vorname;Alter\nMeier, Hans;42", ["Name, Vorname", "Alter"], 1),

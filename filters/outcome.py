@@ -101,7 +101,7 @@ def _explanations(plan: Plan, events: Batch, undecided: Array) -> pa.Array:
     reasons = np.full(events.rows, "", object)
     for number in np.flatnonzero(undecided.any(1)).tolist():
         (rows,) = undecided[number].nonzero()
-        causes = plan.causes(number, events if len(rows) == events.rows else events.take(rows))
+        causes = plan.compiled.causes(number, events if len(rows) == events.rows else events.take(rows))
         reasons[rows] += f'path "{plan.program.rules[number].name}": ' + causes + "; "
     distinct: dict[str, int] = {}
     numbers = np.array([distinct.setdefault(reason, len(distinct)) for reason in reasons])

@@ -3,19 +3,20 @@
 A `Run` is all or nothing. Until it settles, it has changed no state.
 """
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator
 from time import perf_counter_ns
 
 from ..events.arrow.batch import Batch
 from ..events.arrow.layout import Layout
 from ..events.errors import SieveError
+from ..events.expressions.compiled import TakesLong
 from ..events.kernels.threads import spread, thread_count
 from .accounting.counts import Counts
 from .admit import admit
 from .evaluation.candidates import Candidates
-from .evaluation.plan import Plan
+from .evaluation.plan import Plan, Plans
 from .evaluation.program import Program
 from .evaluation.sample import Sample
 from .outcome import Outcome, collect
@@ -40,12 +41,21 @@ class Runner:
     def __init__(self, program: Program, sample: Sample | None = None) -> None:
         self.program = program
         self.sample = sample
-        self.plan: Callable[[Layout], Plan] = lru_cache(maxsize=32)(partial(Plan, program))
+        self.plans = Plans(program)
 
     def cost(self, batch: Batch) -> float:
         """The most that a batch takes, roughly, in nanoseconds."""
         layout = batch.layout
-        return batch.rows * self.program.cost + len(layout.names) * (100 if layout.flat else 3000)
+        if layout.flat:
+            return batch.rows * self.program.cost + 100 * len(layout.names)
+        lists: float = batch.arrow.get_total_buffer_size() * len(self.program.rules) / 50
+        return batch.rows * self.program.cost + 3000 * len(layout.names) + lists
+
+    def prepare(self, layouts: Iterable[Layout]) -> None:
+        """Compile for layouts that are likely to come. One that does not fit is refused when it does."""
+        for layout in layouts:
+            with contextlib.suppress(SieveError):
+                self.plans.of(layout)
 
 
 class Run:
@@ -59,6 +69,16 @@ class Run:
         """Take batches as far as they go without the state, ahead of `admit`."""
         parts = self._slices(batches)
         self._evaluated += spread(self._evaluate, parts) if self._is_heavy(parts) else map(self._evaluate, parts)
+
+    def evaluate_quickly(self, batch: Batch) -> bool:
+        """Like `evaluate`, unless that would take long. Returns whether it is done."""
+        try:
+            if batch.rows > self.runner.plans.of(batch.layout, hurried=True).slice_rows:
+                return False
+            self._evaluated.append(self._evaluate(batch, hurried=True))
+        except TakesLong:
+            return False
+        return True
 
     def admit(self, keeper: Keeper, clock: Clock, batches: Iterable[Batch] = ()) -> Result:
         """Decide the batches that have been evaluated, and then some more, of which it holds a few at a time."""
@@ -100,7 +120,7 @@ class Run:
         keeper.advance(state._replace(stages=stages), changes, undos)
 
     def _slices(self, batches: Iterable[Batch]) -> list[Batch]:
-        return [part for batch in batches for part in batch.slices()]
+        return [part for batch in batches for part in batch.slices(self.runner.plans.of(batch.layout).slice_rows)]
 
     def _is_heavy(self, parts: list[Batch]) -> bool:
         return len(parts) > 1 and sum(map(self.runner.cost, parts)) > _SHARED
@@ -121,11 +141,11 @@ class Run:
 
         return spread(work, range(len(parts)))
 
-    def _evaluate(self, batch: Batch) -> _Evaluated:
-        plan = self.runner.plan(batch.layout)
+    def _evaluate(self, batch: Batch, hurried: bool = False) -> _Evaluated:
+        plan = self.runner.plans.of(batch.layout)
         if not batch.rows:
             return Outcome(plan, Counts(plan.program.scheme))
-        evaluated = plan, self.candidates(plan, batch)
+        evaluated = plan, self.candidates(plan, batch, hurried)
         return evaluated if self.stateful else self._collect(evaluated)
 
     def _admit(self, evaluated: _Evaluated) -> _Evaluated:
@@ -148,9 +168,9 @@ class Run:
         outcome.counts.admit_ns += perf_counter_ns() - began
         return outcome
 
-    def candidates(self, plan: Plan, batch: Batch) -> Candidates:
+    def candidates(self, plan: Plan, batch: Batch, hurried: bool) -> Candidates:
         """A replay extends this and `outcome`."""
-        candidates = plan.evaluate(batch)
+        candidates = plan.evaluate(batch, hurried)
         if self.runner.sample:
             self.runner.sample.offer(batch, candidates.weights)
         return candidates

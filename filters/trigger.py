@@ -13,7 +13,7 @@ from ..events.errors import Invalid, no_such
 from ..events.formats import sources
 from ..events.formats.dialect import Dialect
 from ..models.model import Model, load_model
-from .evaluation.plan import check
+from .evaluation.plan import Plans, check
 from .evaluation.program import Program
 from .evaluation.sample import Sample
 from .menu.loading import MenuSource, load_menu
@@ -40,6 +40,8 @@ class Trigger:
         self.program = Program(self.menu, found, Dialect.of(**dialect) if dialect else None)
         check(self.program)
         self.runner = Runner(self.program)
+        #: Those that explanations use.
+        self.exact_plans = Plans(self.program, shortcuts=False)
         self._keeper = MemoryKeeper()
         self._turn = threading.Lock() if self.program.stateful else contextlib.nullcontext()
 
@@ -97,7 +99,7 @@ class Trigger:
         """For one event: each condition's value, where each path stops it, and what lies behind each score."""
         event = sources.one_event(sources.batches(events, self.program.text_hints), row)
         with self._turn:
-            return explain(self.program, event, self._keeper.state, Clock(time.time()))
+            return explain(self.exact_plans, event, self._keeper.state, Clock(time.time()))
 
     def backtest(
         self,

@@ -16,9 +16,10 @@ from ..events.arrow.layout import Layout
 from ..events.errors import Invalid
 from ..events.expressions import syntax
 from ..events.expressions.binding import Binder
+from ..events.expressions.columns import Columns
 from ..events.expressions.reading import hints_from
-from ..events.expressions.results import as_arrow
-from ..events.expressions.values import Frame, Kind
+from ..events.expressions.results import Results
+from ..events.expressions.values import Kind, Value
 from ..events.formats.hints import Hints
 from ..events.kernels.jit import Array
 from .classes import folded
@@ -73,17 +74,20 @@ class Inputs:
         self._reads = reads
         self._numbers = Numbers(layout, reads.numbers) if reads.numbers and not reads.formulas else None
         self._in_place = self._numbers if len(reads.numbers) == len(reads.features) else None
-        binder = Binder(layout)
-        self._nodes = []
-        for name in reads.numbers if reads.formulas else ():
-            tree = syntax.parse(name if name in reads.formulas else f"col({name!r})")
-            node = binder.scalar(tree)
-            self._nodes.append(node if node.kind is Kind.INTEGER else binder.number(tree))
+        self._formulas = Results(layout, self._bind) if reads.formulas else None
         self._encoders: list[_Vector | _Category] = [
             *(_Vector(layout, name, size) for name, size in reads.vectors.items()),
             *(_Category(layout, name, levels) for name, levels in reads.categories.items()),
         ]
         self.target = Numbers(layout, [reads.target]) if reads.target and reads.target in layout.positions else None
+
+    def _bind(self, columns: Columns) -> list[Value]:
+        """Whole numbers stay whole, since one that a float would round is refused."""
+        binder, reads = Binder(columns), self._reads
+        trees = [syntax.parse(name) if name in reads.formulas else syntax.quoted(name) for name in reads.numbers]
+        return [
+            binder.scalar(tree) if binder.scalar(tree).kind is Kind.WHOLE else binder.number(tree) for tree in trees
+        ]
 
     def pointers(self, batch: Batch, rows: Array | None) -> tuple[Array, Array, object]:
         """The pointers, where in them some rows are, and what the caller must hold while it uses them."""
@@ -101,9 +105,8 @@ class Inputs:
 
     def _number_columns(self, batch: Batch, rows: Array | None) -> pa.RecordBatch:
         names = self._reads.numbers
-        if self._nodes:
-            frame = Frame(batch)
-            return pa.RecordBatch.from_arrays([as_arrow(node, frame, rows) for node in self._nodes], names)
+        if self._formulas:
+            return pa.RecordBatch.from_arrays([_taken(column, rows) for column in self._formulas.of(batch)], names)
         columns = [_taken(plain(batch.arrow.column(batch.layout.position(name))), rows) for name in names]
         return pa.RecordBatch.from_arrays(columns, names)
 

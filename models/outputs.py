@@ -76,7 +76,9 @@ class ClassOutputs:
         return pooled(np.float64, count, max(len(self.names) - 2, 1))
 
     def numbers(self, raw: Array, name: str) -> Array:
-        """An output other than the label, with NaN for null."""
+        """An output, with NaN for null. That of the label is the number of its class."""
+        if name == "label":
+            return np.where(np.isnan(raw[:, 0]), np.nan, raw[:, 0] > 0.5 if raw.shape[1] == 1 else raw.argmax(1))
         if raw.shape[1] == 1:
             return raw.ravel()
         column = self._scored_by if name == "score" else self.names.index(name) - 2

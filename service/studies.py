@@ -64,7 +64,7 @@ def _as_sent(stored: Batch, path: str, menus: dict[str, Menu]) -> Weighted:
 
 def explain_event(hosted: HostedTrigger, trigger: Trigger, events: Iterable[Batch], row: int) -> dict[str, Any]:
     """It only reads the state, so requests need not wait for it."""
-    return explain(trigger.program, one_event(events, row), hosted.ledger.keeper.state, Clock(time.time()))
+    return explain(trigger.exact_plans, one_event(events, row), hosted.ledger.keeper.state, Clock(time.time()))
 
 
 async def replay_errors(engine: Engine, hosted: HostedTrigger) -> dict[str, Any]:

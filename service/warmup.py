@@ -41,9 +41,22 @@ def _call_every_kernel() -> None:
         Run(Trigger(menu, models).runner).evaluate(decode(body, form, Hints(), Allowance(1 << 20, 4)))
     Batch.of(flat.to_batches()[0]).take(np.arange(2))
     _ = Trigger(menu | {"id": "name"}, models).run(flat.append_column("name", strings("abcd"))).kept
+    _judge_with_every_stage(flat)
     lists = pa.table({"x": pa.ListArray.from_arrays(wrap(np.arange(5, dtype=np.int32)), wrap(values))})
     nested = {"when": "x[0] > 0 and sum(x[x > 0]) > 0 and not any(first(x) > 0)", "max_rate": "1/s"}
     Trigger({"paths": {"nested": nested}}).run(lists)
     as_objects(b"{}", None)
     flat_objects(b'{"x": "a"}' * 1000, Hints())
     list(decode(np.frombuffer(b"x,name\n1,a", np.uint8), Format.CSV, Hints(), Allowance(1 << 20, 4)))
+
+
+def _judge_with_every_stage(events: pa.Table) -> None:
+    paths = {
+        "best": {"rank": "x", "keep": "1/s", "prescale": 2, "max_rate": "1/s"},
+        "share": {"rank": "x", "keep": "1%"},
+        "once": {"once_per": {"key": "n", "within": "1s"}},
+        "undecided": {"when": "x / x > 0"},
+    }
+    menu = {"id": "n", "time": "x", "define": {"text": "'a'"}, "paths": paths}
+    Trigger(menu).run(events)
+    Trigger(menu | {"store": ["text"]}).run(events)

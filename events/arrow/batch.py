@@ -90,11 +90,11 @@ class Batch:
         arrow = take(self.arrow, rows) if self.layout.shares_values else self.arrow.take(wrap(rows))
         return Batch.of(arrow, self.layout)
 
-    def slices(self) -> list["Batch"]:
-        """The batch in even slices of at most `SLICE_ROWS`."""
-        if self.rows <= SLICE_ROWS:
+    def slices(self, most: int = SLICE_ROWS) -> list["Batch"]:
+        """The batch in even slices of at most so many rows."""
+        if self.rows <= most:
             return [self]
-        count = math.ceil(self.rows / SLICE_ROWS)
+        count = math.ceil(self.rows / most)
         step = math.ceil(self.rows / count)
         return [self._slice(start, min(step, self.rows - start)) for start in range(0, self.rows, step)]
 

@@ -17,6 +17,7 @@ from .type_ids import DICTIONARY_IDS, SHARING_IDS, contains
 
 # Fixed-width types in which every bit pattern is a value, so that a large enough buffer is a valid column.
 _FLAT_TYPE_IDS = {*CODE_BY_TYPE_ID, pa.float16().id, pa.date32().id, pa.timestamp("s").id, pa.duration("s").id}
+_MOST_ADDED = 2200
 
 
 class Layout:
@@ -27,7 +28,7 @@ class Layout:
         self.schema = pa.ipc.read_schema(pa.py_buffer(message))
         self.names: list[str] = self.schema.names
         self.types: list[pa.DataType] = self.schema.types
-        _check_shape(self.types)
+        _check_shape(self.schema)
         self.positions = {name: position for position, name in enumerate(self.names)}
         if len(self.positions) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
@@ -38,6 +39,10 @@ class Layout:
         if self.flat:
             self.shape = np.column_stack([[kind.bit_width for kind in self.types], self.codes])
             self.row_bits = int(self.shape[:, 0].sum()) + len(self.types)
+
+    @cached_property
+    def types_by_name(self) -> dict[str, pa.DataType]:
+        return dict(zip(self.names, self.types, strict=True))
 
     def position(self, name: str) -> int:
         if name not in self.positions:
@@ -72,8 +77,10 @@ class Layout:
         return message[: header[framing.BODY_AT]], header
 
 
-def _check_shape(types: list[pa.DataType]) -> None:
-    depth = count = 0
+def _check_shape(schema: pa.Schema) -> None:
+    """The columns that triggers add do not count, up to as many as a menu can add."""
+    added = sum([1 + field.type.num_fields for field in schema if field.name.startswith("sieve_")])
+    types, depth, count = schema.types, 0, -min(added, _MOST_ADDED)
     while types:
         check_nesting(depth)
         count += len(types)
@@ -94,5 +101,5 @@ def layout_of(schema: pa.Schema) -> Layout:
     try:
         return _interned(schema.remove_metadata().serialize().to_pybytes())
     except (pa.ArrowException, OSError) as error:
-        _check_shape(schema.types)
+        _check_shape(schema)
         raise Invalid(f"Arrow cannot send columns of these types: {error}") from None

@@ -1,280 +1,285 @@
-"""Turning a parsed expression into nodes, once it is known what its names mean."""
+"""Lowering a parsed expression to the graph, once it is known what its names mean."""
 
 import ast
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from ..arrow.arrays import strings
-from ..arrow.layout import Layout
 from ..errors import Invalid, no_such
-from .access import Record, column
-from .comparisons import EQUAL, GREATER, LESS, OUTCOMES, AgainstInteger, AgainstNumber, Between, membership, mirrored
-from .functions import MATHS, REDUCTIONS
-from .lists import Indexed, Masked, Paired, Reduced
-from .nodes import Arithmetic, AsFloat, Bitwise, Fill, IsMissing, Junction, Literal, Mapped, Node, Not, Shared
-from .syntax import column_name, show
-from .times import parse_times, seconds_in
-from .values import Kind, Values
+from . import arithmetic, collections, logic, membership
+from .collections import Collection, Element, as_collection
+from .columns import Columns
+from .compiler.graph import Node
+from .functions import FUNCTIONS, METHODS, broadcast, value_of
+from .syntax import column_name, names
+from .values import Item, Kind, Record, Value, as_float, as_number, as_truth, is_null, literal
 
-_ARITHMETIC: dict[type, tuple[np.ufunc, Callable[..., Any]]] = {
-    ast.Add: (np.add, operator.add),
-    ast.Sub: (np.subtract, operator.sub),
-    ast.Mult: (np.multiply, operator.mul),
-    ast.Div: (np.divide, operator.truediv),
-    ast.FloorDiv: (np.floor_divide, operator.floordiv),
-    ast.Mod: (np.mod, operator.mod),
-    ast.Pow: (np.power, lambda x, y: x**y if isinstance(y, int) and 0 <= y <= 64 else math.pow(x, y)),
-    ast.USub: (np.negative, operator.neg),
-    ast.UAdd: (np.positive, operator.pos),
+#: What the `for` and `lambda` around an expression have named.
+Scope = Mapping[str, Item]
+_OUTERMOST: Scope = {}
+
+#: Each operator's code for values, and for literals. Those stay exact, so that 2**64 - 1 can be compared with an id.
+_OPERATORS: dict[type, tuple[Callable[..., Value], Callable[..., Any]]] = {
+    ast.Add: (arithmetic.add, operator.add),
+    ast.Sub: (arithmetic.subtract, operator.sub),
+    ast.Mult: (arithmetic.multiply, operator.mul),
+    ast.Div: (arithmetic.divide, operator.truediv),
+    ast.FloorDiv: (arithmetic.floor_divide, operator.floordiv),
+    ast.Mod: (arithmetic.modulo, operator.mod),
+    ast.Pow: (arithmetic.power, lambda x, y: x**y if isinstance(y, int) and 0 <= y <= 64 else math.pow(x, y)),
+    ast.USub: (arithmetic.negate, operator.neg),
+    ast.UAdd: (as_number, operator.pos),
 }
-_BITWISE: dict[type, np.ufunc] = {ast.BitAnd: np.bitwise_and, ast.BitOr: np.bitwise_or, ast.RShift: np.right_shift}
-_HOLDS = (operator.lt, operator.eq, operator.gt)
-_CONSTANTS = {"pi": math.pi}
+#: An expression within loops is lowered anew for each of them, which must not go on for ever.
+_MOST_WORK = 500_000
 
 
 class Binder:
-    """Binds expressions to a layout. What is written the same way twice is one node."""
+    """Binds expressions to the columns of a layout. What is written the same way twice is one item."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._bound: dict[str, Node | Record] = {}
+    def __init__(self, columns: Columns) -> None:
+        self.columns = columns
+        self._bound: dict[str, Item] = {}
+        self._texts: dict[ast.expr, tuple[str, set[str]]] = {}
+        self._work = 0
 
-    def resolve(self, name: ast.Name) -> Node | Record:
+    def resolve(self, name: ast.Name) -> Item:
         wanted = column_name(name)
-        if wanted in self.layout.positions:
-            return column(self.layout, wanted)
-        if name.id in _CONSTANTS:
-            return Literal(_CONSTANTS[name.id])
+        if wanted in self.columns:
+            return self.columns.get(wanted)
+        if name.id == "pi":
+            return literal(math.pi)
         raise Invalid(no_such("column", wanted, self.known_names()))
 
     def known_names(self) -> list[str]:
-        return self.layout.names
+        return self.columns.names()
 
-    def bind(self, tree: ast.expr) -> Node | Record:
-        if (text := ast.unparse(tree)) not in self._bound:
-            node = self._bind(tree)
-            # Work on lists is worth remembering; a plain cut is quicker to redo.
-            over_lists = isinstance(node, Node) and any(operand.is_list for operand in node.operands)
-            self._bound[text] = Shared(node) if isinstance(node, Node) and over_lists else node
+    def where(self, tree: ast.expr) -> str:
+        """An expression as messages quote it."""
+        return f"`{self._described(tree)[0]:.200}`"
+
+    def _described(self, tree: ast.expr) -> tuple[str, set[str]]:
+        if tree not in self._texts:
+            self._texts[tree] = ast.unparse(tree), {name.id for name, _ in names(tree)}
+        return self._texts[tree]
+
+    def scalar(self, tree: ast.expr, scope: Scope = _OUTERMOST) -> Value:
+        return value_of(self.where(tree), self.bind(tree, scope))
+
+    def number(self, tree: ast.expr) -> Value:
+        return as_float(self.where(tree), self.scalar(tree))
+
+    def condition(self, tree: ast.expr, scope: Scope = _OUTERMOST) -> Value:
+        return as_truth(self.where(tree), self.scalar(tree, scope))
+
+    def bind(self, tree: ast.expr, scope: Scope = _OUTERMOST) -> Item:
+        self._work += 1
+        if self._work > _MOST_WORK:
+            raise Invalid("the expressions on lists are too complex to compile; simplify them")
+        text, read = self._described(tree)
+        if not read.isdisjoint(scope):
+            return self._bind(tree, scope)
+        if text not in self._bound:
+            self._bound[text] = self._bind(tree, {})
         return self._bound[text]
 
-    def values(self, tree: ast.expr) -> Node:
-        if isinstance(node := self.bind(tree), Record):
-            raise Invalid(f'{show(tree)} has fields or keys; pick one, as in {node.name}.name or {node.name}["name"]')
-        return node
-
-    def scalar(self, tree: ast.expr) -> Node:
-        if (node := self.values(tree)).is_list:
-            raise Invalid(f"{show(tree)} is a list; make one value of it with any, all, count, sum, max or an index")
-        return node
-
-    def number(self, tree: ast.expr) -> Node:
-        """One float for each event."""
-        return _number(tree, self.scalar(tree))
-
-    def condition(self, tree: ast.expr) -> Node:
-        """One truth value for each event."""
-        return _truth(tree, self.scalar(tree))
-
-    def _bind(self, tree: ast.expr) -> Node | Record:
+    def _bind(self, tree: ast.expr, scope: Scope) -> Item:
+        where, bind = self.where(tree), partial(self.bind, scope=scope)
         match tree:
-            case ast.Name():
-                return self.resolve(tree)
-            case ast.Constant(value=bool() | int() | float() | str() as value):
-                return _literal(tree, lambda: value)
+            case ast.Name(id=name):
+                return scope[name] if name in scope else self.resolve(tree)
+            case ast.Constant(value=str(text)):
+                return self.columns.text(text)
+            case ast.Constant(value=bool() | int() | float() as number):
+                return _folded(where, lambda: number)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                return tuple(map(bind, parts))
             case ast.Attribute(value=owner, attr=name):
-                return self._field(owner, name)
+                return _field(self.where(owner), bind(owner), name)
+            case ast.Subscript(value=owner, slice=ast.Slice() as part):
+                return self._slice(where, as_collection(where, bind(owner)), part, scope)
             case ast.Subscript(value=owner, slice=key):
-                return self._subscript(owner, key)
-            case ast.BoolOp(op=op, values=values):
-                return Junction([_truth(each, self.values(each)) for each in values], isinstance(op, ast.And))
+                return _subscript(where, self.where(owner), bind(owner), bind(key))
+            case ast.BoolOp(op=op, values=parts):
+                return broadcast(partial(_junction, isinstance(op, ast.And), list(map(self.where, parts))))(
+                    where, *map(bind, parts)
+                )
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                return Not(_truth(operand, self.values(operand)))
-            case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.List(elts=choices)]):
-                return self._member(tree, self.values(left), list(map(self.values, choices)))
-            case ast.Compare(left=left, ops=[comparison], comparators=[right]):
-                return _comparison(tree, self.values(left), OUTCOMES[type(comparison)], self.values(right))
+                return broadcast(logic.negation)(self.where(operand), bind(operand))
             case ast.UnaryOp(op=sign, operand=operand):
-                return _arithmetic(tree, *_ARITHMETIC[type(sign)], [self.values(operand)])
-            case ast.BinOp(left=left, op=binary, right=right) if type(binary) in _BITWISE:
-                return _bitwise(tree, type(binary), self.values(left), self.values(right))
-            case ast.BinOp(left=left, op=binary, right=right):
-                return _arithmetic(tree, *_ARITHMETIC[type(binary)], [self.values(left), self.values(right)])
-            case ast.Call(func=ast.Name(id=name), args=arguments):
-                return self._call(tree, name, arguments)
+                return broadcast(partial(_operation, type(sign)))(where, bind(operand))
+            case ast.BinOp(left=left, op=op, right=right):
+                return broadcast(partial(_operation, type(op)))(where, bind(left), bind(right))
+            case ast.Compare(left=left, ops=[ast.In() | ast.NotIn() as op], comparators=[right]):
+                return broadcast(partial(self._member, bind(right), isinstance(op, ast.In)))(where, bind(left))
+            case ast.Compare(left=left, ops=[op], comparators=[right]):
+                return broadcast(lambda where, *sides: logic.compare(where, logic.OUTCOMES[type(op)], *sides))(
+                    where, bind(left), bind(right)
+                )
+            case ast.IfExp(test=test, body=yes, orelse=no):
+                return _conditional(where, self.where(test), bind(test), bind(yes), bind(no))
+            case ast.GeneratorExp() | ast.ListComp():
+                result = self._comprehension(tree.elt, tree.generators, scope)
+                _ = result.example  # So that a mistake in it is found now.
+                return result
+            case ast.Call(func=ast.Attribute(value=owner, attr=name), args=arguments):
+                return self._method(where, name, bind(owner), list(map(bind, arguments)))
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=keywords):
+                options = {str(keyword.arg): self._option(keyword.value, scope) for keyword in keywords}
+                return FUNCTIONS[name].apply(where, *self._arguments(arguments, scope), **options)
         raise AssertionError(ast.dump(tree))
 
-    def _field(self, owner: ast.expr, name: str | int) -> Node | Record:
-        if isinstance(record := self.bind(owner), Record):
-            return record.field(name)
-        if not record.vague:
-            raise Invalid(f'{show(owner)} is {record.kind.value}, which has no field "{name}"')
-        return record
+    def _arguments(self, arguments: Sequence[ast.expr], scope: Scope) -> list[Item]:
+        items = []
+        for argument in arguments:
+            if not isinstance(argument, ast.Starred):
+                items.append(self.bind(argument, scope))
+            elif isinstance(parts := self.bind(argument.value, scope), tuple):
+                items += parts
+            else:
+                raise Invalid(f"{self.where(argument)} needs a tuple, such as one of `combinations`")
+        return items
 
-    def _listed(self, tree: ast.expr, change: Callable[[Node], Node]) -> Node | Record:
-        """Apply something that needs a list to one, or to each field of a list of structs."""
-        bound = self.bind(tree)
-        node = bound.presence() if isinstance(bound, Record) else bound
-        if not (node.is_list or node.maybe_list):
-            raise Invalid(f"{show(tree)} is not a list")
-        return bound.through(change) if isinstance(bound, Record) else change(bound)
+    def _option(self, tree: ast.expr, scope: Scope) -> Item:
+        if isinstance(tree, ast.Lambda):
+            return lambda item: self.bind(tree.body, {**scope, tree.args.args[0].arg: item})
+        return self.bind(tree, scope)
 
-    def _subscript(self, owner: ast.expr, key: ast.expr) -> Node | Record:
-        index, held = self.values(key), self.bind(owner)
-        if not isinstance(index, Literal):
-            mask = _truth(key, index)
-            return self._listed(owner, lambda node: Masked(node, mask))
-        if type(place := index.value) not in (str, int):
-            raise Invalid(f"{show(key)} is no index; use a whole number, a key or a condition")
-        if isinstance(place, str) or (isinstance(held, Record) and not held.presence().is_list):
-            return self._field(owner, place if isinstance(place, str) else int(place))
-        return self._listed(owner, lambda node: Indexed(node, int(place)))
+    def _method(self, where: str, name: str, owner: Item, arguments: list[Item]) -> Item:
+        if not (arguments and isinstance(arguments[0], tuple)):
+            return METHODS[name].apply(where, owner, *arguments)
+        tests = [METHODS[name].apply(where, owner, choice) for choice in arguments[0]]
+        return broadcast(lambda _, *each: logic.either(*each))(where, *tests)
 
-    def _member(self, tree: ast.expr, node: Node, choices: list[Node]) -> Node:
-        literals = [choice.value for choice in choices if isinstance(choice, Literal)]
-        if len(literals) < len(choices) or not literals or isinstance(node, Literal):
-            raise Invalid(f"{show(tree)} must ask whether a column's value is among some constants")
-        if node.vague:
-            return AgainstNumber(node, EQUAL, 0)
-        if any(isinstance(value, str) != (node.kind is Kind.TEXT) for value in literals):
-            raise Invalid(f"{show(tree)} mixes text and numbers")
-        node = node if node.kind is Kind.TEXT else _number(tree, node, keep_integers=True)
-        return Mapped(node, Kind.TRUTH, membership(literals, node.single))
+    def _member(self, container: Item, inside: bool, where: str, value: Value) -> Value:
+        if isinstance(container, tuple) and all(getattr(choice, "literal", None) is not None for choice in container):
+            holds = membership.among_literals(where, self.columns, value, container)
+        else:
+            holds = membership.within(where, value, container)
+        return holds if inside else membership.outside(where, holds, value, container)
 
-    def _call(self, tree: ast.expr, name: str, arguments: list[ast.expr]) -> Node | Record:
-        if name in ("first", "second"):
-            return self._listed(arguments[0], lambda node: Paired(node, name == "second", show(tree)))
-        if name in REDUCTIONS and len(arguments) == 1:
-            if name != "count":
-                self.values(arguments[0])
-            reduced = self._listed(arguments[0], lambda node: _reduction(tree, name, node))
-            return reduced.presence() if isinstance(reduced, Record) else reduced
-        if name == "is_missing":
-            return IsMissing(bound.presence() if isinstance(bound := self.bind(arguments[0]), Record) else bound)
-        nodes = list(map(self.values, arguments))
-        if name == "fill":
-            return _fill(tree, *nodes)
-        if name == "bit":
-            shifted = _bitwise(tree, ast.RShift, *nodes)
-            return AgainstInteger(_bitwise(tree, ast.BitAnd, shifted, Literal(1)), GREATER, 0)
-        if name == "time":
-            return as_time(tree, nodes[0])
-        if name == "duration":
-            return Literal(round(1e9 * seconds_in(str(getattr(nodes[0], "value", show(arguments[0]))))))
-        return _arithmetic(tree, MATHS[name], lambda *args: float(MATHS[name](*map(float, args))), nodes)
+    def _slice(self, where: str, source: Collection, part: ast.Slice, scope: Scope) -> Collection:
+        start, stop, step = (self.scalar(end, scope) if end else None for end in (part.lower, part.upper, part.step))
+        stride = step.literal if step else 1
+        if type(stride) is not int or not 0 < abs(stride) < 2**31:
+            raise Invalid(f"{where} needs a whole number other than 0 as its step")
+        return collections.sliced(where, source, start, stop, stride)
+
+    def _comprehension(self, result: ast.expr, loops: Sequence[ast.comprehension], scope: Scope) -> Collection:
+        loop, *inner = loops
+        source = as_collection(f"`for` over {self.where(loop.iter)}", self.bind(loop.iter, scope))
+
+        def scope_of(item: Item) -> Scope:
+            return {**scope, **self._unpacked(loop.target, item)}
+
+        def tested(element: Element) -> Element:
+            tests = [self.condition(test, scope_of(element.item)) for test in loop.ifs]
+            return Element(element.item, logic.both(element.keep, *tests))
+
+        def finished(element: Element) -> Element:
+            item = self.bind(result, scope_of(element.item))
+            if isinstance(item, Collection):
+                raise Invalid(f"{self.where(result)} makes lists within a list; use a second `for`, or a reduction")
+            return Element(item, element.keep)
+
+        source = source.map(tested) if loop.ifs else source
+        if inner:
+            return collections.nested(source, lambda item: self._comprehension(result, inner, scope_of(item)))
+        return source.map(finished)
+
+    def _unpacked(self, target: ast.expr, item: Item) -> dict[str, Item]:
+        if isinstance(target, ast.Name):
+            return {target.id: item}
+        assert isinstance(target, ast.Tuple)
+        parts = (item,) * len(target.elts) if is_null(item) else item
+        if not isinstance(parts, tuple) or len(parts) != len(target.elts):
+            raise Invalid(f"{self.where(target)} needs tuples of {len(target.elts)}, as `combinations` and `zip` give")
+        return {
+            name: each for pair in zip(target.elts, parts, strict=True) for name, each in self._unpacked(*pair).items()
+        }
 
 
-def _literal(tree: ast.expr, compute: Callable[[], Any]) -> Literal:
+def _folded(where: str, compute: Callable[[], Any]) -> Value:
     try:
-        with np.errstate(all="ignore"):
-            value = compute()
-        if isinstance(value, str):
-            value.encode()
-        elif not math.isfinite(value):
-            raise OverflowError
+        number = compute()
+        if math.isfinite(number):
+            return literal(number)
     except (ArithmeticError, ValueError):
-        raise Invalid(f"{show(tree)} has no finite value") from None
-    return Literal(value)
+        pass
+    raise Invalid(f"{where} has no finite value")
 
 
-def _truth(tree: ast.expr, node: Node) -> Node:
-    if node.vague:
-        return AgainstNumber(node, GREATER, 0)
-    if node.kind is not Kind.TRUTH:
-        raise Invalid(f"{show(tree)} is {node.kind.value}, not a condition; compare it with something")
-    return node
+def _junction(every: bool, places: Sequence[str], _: str, *operands: Value) -> Value:
+    return (logic.both if every else logic.either)(*map(as_truth, places, operands))
 
 
-def _number(tree: ast.expr, node: Node, keep_integers: bool = False) -> Node:
-    if node.kind is Kind.TEXT:
-        raise Invalid(f"{show(tree)} uses text where a number is needed")
-    if isinstance(node, Literal):
-        return Literal(int(node.value)) if node.kind is Kind.TRUTH else node
-    return node if node.kind is Kind.FLOAT or (keep_integers and node.kind is Kind.INTEGER) else AsFloat(node)
+def _operation(op: type, where: str, *operands: Value) -> Value:
+    if op is ast.RShift:
+        return arithmetic.shift_right(where, *operands)
+    if op in (ast.BitAnd, ast.BitOr):
+        if any(operand.kind is Kind.TRUTH for operand in operands):
+            return _junction(op is ast.BitAnd, [where, where], where, *operands)
+        if all(map(is_null, operands)):  # They may be conditions.
+            return operands[0]
+        return arithmetic.bitwise(Node.__and__ if op is ast.BitAnd else Node.__or__)(where, *operands)
+    on_values, on_literals = _OPERATORS[op]
+    if all(isinstance(operand.literal, int | float) and not operand.is_time for operand in operands):
+        return _folded(where, lambda: on_literals(*(operand.literal for operand in operands)))
+    return on_values(where, *operands)
 
 
-def _as_text(node: Node) -> Node:
-    return (
-        Mapped(node, Kind.TEXT, lambda values: Values(pa.nulls(len(values.data), pa.string()))) if node.vague else node
+def _field(where: str, owner: Item, name: str | int) -> Item:
+    if isinstance(owner, Collection):
+        fields = owner.map(lambda element: Element(_field(where, element.item, name), element.keep))
+        _ = fields.example
+        return fields
+    if isinstance(owner, Record):
+        return owner.field(name)
+    if not is_null(owner):
+        raise Invalid(
+            f'{where} is {owner.kind.value if isinstance(owner, Value) else "a tuple"}, which has no field "{name}"'
+        )
+    return owner
+
+
+def _subscript(where: str, owner_where: str, owner: Item, key: Item) -> Item:
+    place = key.literal if isinstance(key, Value) else None
+    if isinstance(place, str) or (isinstance(owner, Record) and type(place) is int):
+        return _field(owner_where, owner, place)
+    if isinstance(owner, tuple) and type(place) is int:
+        if not -len(owner) <= place < len(owner):
+            raise Invalid(f"{where} is past the end of a tuple of {len(owner)}")
+        return owner[place]
+    source = as_collection(where, owner)
+    if isinstance(place, float):
+        raise Invalid(f"{where} has no index; use a whole number, a key or a condition")
+    if is_null(key):  # It may be an index or a condition.
+        return replace(key, maybe_list=True)
+    if isinstance(key, Value) and key.kind in (Kind.WHOLE, Kind.FLOAT):
+        return collections.index(where, source, key)
+    if not isinstance(owner, Collection | tuple):
+        return source
+    chosen = collections.elementwise(
+        where, lambda item, test: Element(item, as_truth(where, value_of(where, test))), [source, key]
     )
+    _ = chosen.example
+    return chosen
 
 
-def as_time(tree: ast.expr, node: Node) -> Node:
-    """Nanoseconds since 1970."""
-    if node.is_time or node.vague:
-        return node
-    if node.kind is not Kind.TEXT:
-        raise Invalid(f'{show(tree)} needs a time, or text such as "2026-01-31T12:00:00Z"')
-    if isinstance(node, Literal):
-        if (parsed := parse_times(strings([str(node.value)]))).missing is not None:
-            raise Invalid(f'{node.value!r:.60} is no time; write one such as "2026-01-31T12:00:00Z"')
-        node = Literal(int(parsed.data[0]))
-    else:
-        node = Mapped(node, Kind.INTEGER, lambda values: parse_times(values.data), f"{show(tree)} is no ISO 8601 time")
-    node.is_time = True
-    return node
+def _conditional(where: str, test_where: str, test: Item, yes: Item, no: Item) -> Item:
+    def apply(where: str, test: Item, yes: Item, no: Item) -> Item:
+        return logic.conditional(where, as_truth(test_where, value_of(test_where, test)), yes, no)
 
-
-def _arithmetic(tree: ast.expr, function: np.ufunc, fold: Callable[..., Any], operands: list[Node]) -> Node:
-    operands = [_number(tree, operand) for operand in operands]
-    constants = [operand.value for operand in operands if isinstance(operand, Literal)]
-    if len(constants) == len(operands):  # Integers stay exact, so that 2**64 - 1 can be compared with an id.
-        return _literal(tree, lambda: fold(*constants))
-    if function is np.power and constants == [2] and isinstance(operands[1], Literal):
-        return Arithmetic(np.square, operands[:1], show(tree))
-    return Arithmetic(function, operands, show(tree))
-
-
-def _bitwise(tree: ast.expr, op: type, *operands: Node) -> Node:
-    if op is not ast.RShift and any(operand.kind is Kind.TRUTH for operand in operands):
-        return Junction([_truth(tree, operand) for operand in operands], op is ast.BitAnd)
-    if op is not ast.RShift and all(operand.vague for operand in operands):  # They may be conditions.
-        return operands[0]
-    return Bitwise(_BITWISE[op], [_number(tree, operand, keep_integers=True) for operand in operands], show(tree))
-
-
-def _reduction(tree: ast.expr, name: str, node: Node) -> Node:
-    if name in ("any", "all"):
-        node = _truth(tree, node)
-    elif name != "count" and not (name == "sum" and node.kind is Kind.TRUTH):
-        node = _number(tree, node, keep_integers=name in ("min", "max"))
-    return Reduced(node, name)
-
-
-def _is_small_count(node: Node) -> bool:
-    """Whether it is a literal that a float64, an int64 and a uint64 all hold."""
-    return isinstance(node, Literal) and isinstance(node.value, int) and 0 <= node.value < 2**53
-
-
-def _fill(tree: ast.expr, node: Node, filler: Node) -> Node:
-    if Kind.TEXT in (node.kind, filler.kind):
-        node, filler = _as_text(node), _as_text(filler)
-    elif Kind.TRUTH in (node.kind, filler.kind):
-        node, filler = _truth(tree, node), _truth(tree, filler)
-    elif not (node.kind is Kind.INTEGER and _is_small_count(filler)):
-        node, filler = _number(tree, node), _number(tree, filler)
-    if (node.kind is Kind.TEXT) != (filler.kind is Kind.TEXT):
-        raise Invalid(f"{show(tree)} mixes text and numbers")
-    filled = Fill(node, filler)
-    filled.vague = False
-    return filled
-
-
-def _comparison(tree: ast.expr, left: Node, outcomes: int, right: Node) -> Node:
-    if Kind.TEXT in (left.kind, right.kind):
-        left, right = (as_time(tree, x) if left.is_time or right.is_time else _as_text(x) for x in (left, right))
-    if left.kind is not Kind.TEXT or right.kind is not Kind.TEXT:
-        left, right = _number(tree, left, keep_integers=True), _number(tree, right, keep_integers=True)
-    if isinstance(left, Literal):
-        if isinstance(right, Literal):
-            holding = zip((LESS, EQUAL, GREATER), _HOLDS, strict=True)
-            return Literal(any(outcomes & outcome and holds(left.value, right.value) for outcome, holds in holding))
-        left, outcomes, right = right, mirrored(outcomes), left
-    if isinstance(right, Literal) and not isinstance(right.value, str):
-        return (AgainstInteger if left.kind is Kind.INTEGER else AgainstNumber)(left, outcomes, right.value)
-    return Between(left, outcomes, right)
+    if isinstance(test, Value) and any(
+        isinstance(branch, Collection) for branch in (yes, no)
+    ):  # One list or the other.
+        holds = as_truth(test_where, test)
+        options = [
+            as_collection(where, branch).map(lambda element, wanted=wanted: collections.filtered(element, wanted))  # type: ignore[misc]
+            for branch, wanted in ((yes, holds), (no, logic.negation(where, holds)))
+        ]
+        return collections.concatenated(where, options)
+    return broadcast(apply, records=True)(where, test, yes, no)

@@ -1,208 +1,342 @@
-"""What expressions compute: a value, or a list of them, for each of some events."""
+"""What an expression gives for one event or element, as nodes of the graph.
+
+A value is unknown if its input is null or NaN. It is absent if it is an element that is not there, and it is then
+unknown too, except that an absent condition is false.
+"""
 
 import enum
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..arrow.arrays import flags, wrap
 from ..arrow.batch import Batch
-from ..errors import TooLarge
-from ..kernels.jit import Array, kernel
+from ..errors import Invalid
+from ..kernels.jit import Array
+from .compiler import graph
+from .compiler.graph import FALSE, FLOAT, INT, NAN, TRUE, WIDE, ZERO, Node, constant, select
 
-# Truth values in this order make `and` a minimum, `or` a maximum and `not` a reflection.
-FALSE, UNKNOWN, TRUE = 0, 1, 2
-_MAX_TEXT = 1 << 28
-
-#: Ascending row numbers, at least one; None for the whole batch.
-Rows = Array | None
+#: Whole numbers are exact from the least int64 to the greatest uint64.
+LEAST, MOST = -(2**63), 2**64 - 1
+#: A Value, a Record, a Collection, or a tuple of those.
+Item: TypeAlias = Any
 
 
 class Kind(enum.Enum):
-    TRUTH = "a condition"  # uint8
-    FLOAT = "a number"  # float64, with NaN for unknown; it holds integers of up to 32 bits exactly
-    INTEGER = "an integer"  # int64 or uint64
-    TEXT = "text"  # an Arrow array, with null for unknown
+    TRUTH = "a condition"
+    FLOAT = "a number"
+    WHOLE = "a whole number"
+    TEXT = "text"
+    #: A column of nothing but nulls does not say what it holds, so it fits wherever it stands.
+    NULL = "null"
 
 
-class Values(NamedTuple):
-    """A value is unknown if its input is null or NaN. It is absent if it is an element that is not there.
+@dataclass(frozen=True)
+class Fault:
+    """Why a value is unknown, in words; or what finds the words for some rows of a batch."""
 
-    An absent value is also unknown, except for a condition, which is then false.
-    """
+    reason: str | Callable[[Batch, Array], Array]
 
-    data: Any
-    #: Where an INTEGER is unknown.
-    missing: Array | None = None
-    absent: Array | None = None
-    #: For lists: where each event's elements start in `data`, from 0, and where the last ends.
-    offsets: Array | None = None
 
-    def unknown(self) -> Array:
-        if not isinstance(self.data, np.ndarray):
-            return flags(self.data.is_null())
-        if self.data.dtype == np.uint8:
-            return np.asarray(self.data == UNKNOWN)
-        if self.data.dtype.kind == "f":
-            return np.asarray(np.isnan(self.data))
-        return np.zeros(len(self.data), bool) if self.missing is None else self.missing
+class TextFunction(NamedTuple):
+    """One that pyarrow applies to a whole column of text, before the compiled code runs."""
 
-    def elements(self, places: Array, offsets: Array | None = None) -> "Values":
-        """Some entries of `data`, as the lists that `offsets` describes."""
-        data = self.data.take(places, 0) if isinstance(self.data, np.ndarray) else _texts_at(self.data, places)
-        missing, absent = (None if mask is None else mask.take(places) for mask in (self.missing, self.absent))
-        return Values(data, missing, absent, offsets)
+    apply: Callable[..., pa.Array]
+    gives: pa.DataType
+    arguments: tuple[Any, ...] = ()
+    #: Why it gives null for a text that is there.
+    fault: str = ""
 
-    def never_empty(self) -> "Values":
-        """Something that has an entry 0 to take, in place of elements that will then be spoiled."""
-        if len(self.data):
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    kind: Kind
+    #: A condition: whether it surely holds. A float: NaN if unknown. Text: its address.
+    data: Node
+    #: A condition: whether it may hold. A whole number: whether it is unknown. Text: its length, or -1 if unknown.
+    extra: Node = FALSE
+    absent: Node = FALSE
+    #: The bounds of a whole number. Its data has a sign if they fit int64, none if they fit uint64, and else 128 bits.
+    low: int = 0
+    high: int = 0
+    #: Whether it comes from a float32, which a literal beside it is then rounded to; or from a uint64.
+    single: bool = False
+    unsigned: bool = False
+    #: Whether it is a time, in nanoseconds.
+    is_time: bool = False
+    #: Whether it comes from a column of nulls, each of which may stand for an empty list.
+    maybe_list: bool = False
+    literal: bool | int | float | str | None = None
+    #: For text: gives what a function makes of it.
+    derive: Callable[[TextFunction], Item] | None = None
+    #: If it is unknown, the first unknown operand is to blame, or else its own fault.
+    operands: Sequence["Value"] = ()
+    fault: str | Callable[[], Node] = ""
+
+    @property
+    def unknown(self) -> Node:
+        if self.kind is Kind.TRUTH:
+            return FALSE if self.extra is self.data else self.extra & ~self.data
+        if self.kind is Kind.WHOLE:
+            return self.extra
+        return self.extra < 0 if self.kind is Kind.TEXT else graph.is_nan(self.data)
+
+    @property
+    def undecided(self) -> Node:
+        """Whether it is there, but unknown."""
+        return self.unknown & ~self.absent
+
+    @cached_property
+    def cause(self) -> Node:
+        """The word of a `Fault`."""
+        cause = self.fault() if callable(self.fault) else graph.word(Fault(self.fault))
+        operands = list(self.operands)
+        if operands and not self.fault:
+            cause = operands.pop().cause
+        for operand in reversed(operands):
+            cause = select(operand.undecided, operand.cause, cause)
+        return cause
+
+    def moved(self, move: Callable[[Sequence[Node]], Sequence[Node]]) -> "Value":
+        """The same value, with its nodes read from elsewhere."""
+        data, extra, absent = move([self.data, self.extra, self.absent])
+        return replace(self, data=data, extra=extra, absent=absent, operands=(), fault=lambda: move([self.cause])[0])
+
+    def masked(self, unknown: Node = FALSE, absent: Node = FALSE, blame: "Value | str" = "") -> "Value":
+        """The same, but unknown or absent where those say."""
+        gone = unknown | absent
+        if gone is FALSE:
             return self
-        return Values(
-            np.zeros(1, self.data.dtype) if isinstance(self.data, np.ndarray) else pa.nulls(1, self.data.type)
-        )
-
-    def of_rows(self, rows: Array) -> "Values":
-        if self.offsets is None:
-            return self.elements(rows)
-        offsets, places = np.empty(len(rows) + 1, np.int64), np.empty(len(self.data), np.int64)
-        return self.elements(places[: _spans(self.offsets, rows, offsets, places)], offsets)
-
-    def spoiled(self, unknown: Array | None, absent: Array | None = None) -> "Values":
-        """The same, but unknown or absent where those masks say."""
-        gone, data, missing = either(unknown, absent), self.data, self.missing
-        if gone is None:
-            return self
-        if not isinstance(data, np.ndarray):
-            data = data.take(wrap(np.arange(len(data)), ~gone))
-        elif data.dtype == np.uint8:
-            data = np.where(gone, np.uint8(UNKNOWN), data)
-            data[absent if absent is not None else []] = FALSE
-        elif data.dtype.kind == "f":
-            data = np.where(gone, np.nan, data)
+        data, extra = self.data, self.extra
+        if self.kind is Kind.TRUTH:
+            data, extra = data & ~gone, (extra & ~absent) | unknown
+        elif self.kind is Kind.WHOLE:
+            extra = extra | gone
+        elif self.kind is Kind.TEXT:
+            extra = select(gone, -1, extra)
         else:
-            missing = either(missing, gone)
-        before = self.absent if unknown is None or self.absent is None else self.absent & ~unknown
-        return Values(data, missing, either(before, absent), self.offsets)
+            data = select(gone, NAN, data)
+
+        def cause() -> Node:
+            return select(unknown, graph.word(Fault(blame)) if isinstance(blame, str) else blame.cause, self.cause)
+
+        absent = (self.absent | absent) & ~unknown
+        return replace(self, data=data, extra=extra, absent=absent, literal=None, operands=(), fault=cause)
 
 
-def _texts_at(texts: pa.Array, places: Array) -> pa.Array:
-    """A text is copied for each element of a list that it meets, and for each pair."""
-    indices = wrap(places)
-    if len(places) * texts.get_total_buffer_size() > _MAX_TEXT:
-        size = pc.sum(pc.binary_length(texts).take(indices)).as_py() or 0
-        if size > max(_MAX_TEXT, texts.get_total_buffer_size()):
-            raise TooLarge(f"an expression repeats text to more than {_MAX_TEXT:,} bytes; send smaller batches")
-    return texts.take(indices)
+class Record:
+    """A struct, a map, or an element of a collection with fields."""
+
+    def __init__(self, name: str, get: Callable[[Callable[[Any], Item]], Item]) -> None:
+        """`get` applies a function to the fields where they lie, so that work on them can be kept with them."""
+        self.name = name
+        self.get = get
+
+    def field(self, name: str | int) -> Item:
+        return self.get(lambda fields: fields.member(name))
+
+    @property
+    def presence(self) -> Value:
+        """A value that is known wherever the record is there."""
+        return self.get(lambda fields: fields.presence)  # type: ignore[no-any-return]
 
 
-def either(first: Array | None, second: Array | None) -> Array | None:
-    return second if first is None else first if second is None else first | second
+class Fields(NamedTuple):
+    member: Callable[[str | int], Item]
+    presence: Value
+
+    def record(self, name: str) -> Record:
+        return Record(name, lambda function: function(self))
 
 
-def owners(offsets: Array) -> Array:
-    """The event of each element."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+def each(item: Item, change: Callable[[Value], Value]) -> Item:
+    """An item with every value in it changed."""
+    if isinstance(item, tuple):
+        return tuple(each(part, change) for part in item)
+    if isinstance(item, Record):
+        return Record(item.name, lambda function: each(item.get(function), change))
+    if not isinstance(item, Value):
+        raise Invalid("lists within lists cannot be used")
+    changed = change(item)
+    if changed is item or not (derive := item.derive):
+        return changed
+    return replace(changed, derive=lambda function: each(derive(function), change))
 
 
-@kernel
-def _spans(source: Array, rows: Array, offsets: Array, places: Array) -> int:
-    total = offsets[0] = 0
-    for i, row in enumerate(rows):
-        for place in range(source[row], source[row + 1]):
-            places[total] = place
-            total += 1
-        offsets[i + 1] = total
-    return total
+def masked(item: Item, unknown: Node = FALSE, absent: Node = FALSE, blame: Value | str = "") -> Item:
+    return each(item, lambda value: value.masked(unknown, absent, blame))
 
 
-def uneven(operands: Sequence[Values]) -> Array | None:
-    """The events whose lists differ in length, if there are any."""
-    first, *others = [operand.offsets for operand in operands if operand.offsets is not None] or [np.empty(0)]
-    differing = [
-        np.diff(offsets) != np.diff(first) for offsets in others if offsets is not first and (offsets != first).any()
-    ]
-    return np.logical_or.reduce(differing) if differing else None
+def only_if(condition: Node, item: Item) -> Item:
+    """The same item, which need not be computed where a condition does not hold."""
+
+    def guarded(value: Value) -> Value:
+        if not (value.data.heavy or value.extra.heavy):
+            return value
+        return value.moved(lambda parts: graph.only_if(condition, parts))
+
+    return each(item, guarded)
 
 
-def _evened(operands: Sequence[Values], events: Array) -> list[Values]:
-    """The operands with some events' lists all as long as the longest, and unknown throughout."""
-    sizes = np.max([np.diff(operand.offsets) for operand in operands if operand.offsets is not None], 0)
-    offsets = np.append(0, sizes.cumsum())
-    owner = owners(offsets)
-    inside, spoilt = np.arange(offsets[-1]) - offsets[owner], events[owner]
-    return [
-        each
-        if each.offsets is None
-        else each.never_empty().elements((each.offsets[owner] + inside) * ~spoilt, offsets).spoiled(spoilt)
-        for each in operands
-    ]
+def presence(item: Item) -> Value:
+    if isinstance(item, tuple):
+        return presence(item[0])
+    return item.presence if isinstance(item, Record) else item
 
 
-def aligned(operands: Sequence[Values]) -> tuple[Sequence[Values], Array | None, Array | None]:
-    """Operands made alike in shape, with where any is absent and their common offsets."""
-    if operands[0].offsets is not operands[-1].offsets or len(operands) > 2:
-        events = uneven(operands)
-        operands = operands if events is None else _evened(operands, events)
-    offsets, absent = next((operand.offsets for operand in operands if operand.offsets is not None), None), None
-    if offsets is not None and any(operand.offsets is None for operand in operands):
-        spread = owners(offsets)
-        operands = [each.elements(spread, offsets) if each.offsets is None else each for each in operands]
-    for operand in operands:
-        absent = either(absent, operand.absent)
-    return operands, absent, offsets
+def derived(kind: Kind, data: Node, extra: Node, operands: Sequence[Value], fault: str = "", **facts: Any) -> Value:
+    """A function of some operands. It is absent if one of them is, and a condition is then false."""
+    absent = any_of([operand.absent for operand in operands])
+    if kind is Kind.TRUTH:
+        data, extra, absent = data & ~absent, extra & ~absent, FALSE
+    maybe_list = any(operand.maybe_list for operand in operands)
+    return Value(kind, data, extra, absent, maybe_list=maybe_list, operands=operands, fault=fault, **facts)
 
 
-def joined(parts: Sequence[Values]) -> Values:
-    """The events of several, one after another."""
+def truth(holds: Node, operands: Sequence[Value], unknown: Node = FALSE, fault: str = "") -> Value:
+    """A condition that is unknown where an operand is."""
+    unknown = any_of([unknown, *(operand.unknown for operand in operands)])
+    return derived(Kind.TRUTH, holds & ~unknown, holds | unknown, operands, fault)
 
-    def mask(masks: list[Array | None]) -> Array | None:
-        filled = [
-            np.zeros(len(part.data), bool) if each is None else each for part, each in zip(parts, masks, strict=True)
-        ]
-        return None if all(each is None for each in masks) else np.concatenate(filled)
 
-    data = (np.concatenate if isinstance(parts[0].data, np.ndarray) else pa.concat_arrays)(
-        [part.data for part in parts]
+def any_of(nodes: Sequence[Node]) -> Node:
+    result = FALSE
+    for node in nodes:
+        result = result | node
+    return result
+
+
+def type_for(low: int, high: int) -> graph.Type:
+    """That of the data of a whole number within some bounds."""
+    return INT if (low >= 0 and high <= MOST) or (low >= LEAST and high < 2**63) else WIDE
+
+
+def widened(value: Value, type_: graph.Type) -> Node:
+    return value.data.to(type_, signed=value.low < 0)
+
+
+def literal(value: bool | int | float) -> Value:
+    if isinstance(value, bool):
+        holds = TRUE if value else FALSE
+        return Value(Kind.TRUTH, holds, holds, literal=value)
+    if isinstance(value, int) and LEAST <= value <= MOST:
+        return Value(Kind.WHOLE, constant(value), low=value, high=value, unsigned=value >= 2**63, literal=value)
+    return Value(Kind.FLOAT, graph.parameter(float(value)), literal=value)
+
+
+ALWAYS = literal(True)
+
+
+def as_kind(value: Value, kind: Kind) -> Value:
+    """A null of no type as one of a kind."""
+    if value.kind is not Kind.NULL or kind is Kind.NULL:
+        return value
+    if kind is Kind.TRUTH:
+        return replace(value, kind=kind, data=FALSE, extra=~value.absent)
+    if kind is Kind.TEXT:
+        return replace(value, kind=kind, data=ZERO, extra=constant(-1), derive=lambda _: value)
+    return replace(value, kind=kind, data=ZERO, extra=TRUE) if kind is Kind.WHOLE else replace(value, kind=kind)
+
+
+def as_truth(where: str, value: Value) -> Value:
+    """`where` is the expression, for messages."""
+    value = as_kind(value, Kind.TRUTH)
+    if value.kind is not Kind.TRUTH:
+        what = "a number" if value.kind is Kind.WHOLE else value.kind.value
+        raise Invalid(f"{where} is {what}, not a condition; compare it with something")
+    return value
+
+
+def as_number(where: str, value: Value) -> Value:
+    """A float or a whole number. A condition counts as 0 or 1."""
+    if value.kind is Kind.TEXT:
+        raise Invalid(f"{where} uses text where a number is needed")
+    if value.kind is not Kind.TRUTH:
+        return as_kind(value, Kind.FLOAT)
+    if value.literal is not None:
+        return literal(int(value.literal))
+    return derived(Kind.WHOLE, value.data.to(INT), value.unknown | value.absent, [value], high=1)
+
+
+def as_float(where: str, value: Value) -> Value:
+    value = as_number(where, value)
+    if value.kind is Kind.FLOAT:
+        return value
+    if value.literal is not None:
+        return literal(float(value.literal))
+    data = select(value.unknown, math.nan, nearest_float(value))
+    return derived(Kind.FLOAT, data, FALSE, [value], is_time=value.is_time)
+
+
+def nearest_float(whole: Value) -> Node:
+    data = whole.data
+    if data.type is INT:
+        return data.to(FLOAT, signed=whole.high < 2**63)
+    return select(data < 0, data.to(INT).to(FLOAT), data.to(INT).to(FLOAT, signed=False))
+
+
+def choose(where: str, condition: Node, yes: Item, no: Item) -> Item:
+    """One of two items."""
+    if isinstance(yes, tuple) and isinstance(no, tuple) and len(yes) == len(no):
+        return tuple(choose(where, condition, *pair) for pair in zip(yes, no, strict=True))
+    if isinstance(yes, Value) and isinstance(no, Value):
+        return _choose_value(where, condition, yes, no)
+    if not all(isinstance(item, Record) or is_null(item) for item in (yes, no)):
+        raise Invalid(f"{where} mixes things of different sorts")
+
+    def get(function: Callable[[Any], Item]) -> Item:
+        return choose(where, condition, *(fields_of(item).get(function) for item in (yes, no)))
+
+    return Record(yes.name if isinstance(yes, Record) else no.name, get)
+
+
+def is_null(item: Item) -> bool:
+    return isinstance(item, Value) and item.kind is Kind.NULL
+
+
+def fields_of(item: Record | Value) -> Record:
+    """A record as it is; a null of no type as one whose fields are all null."""
+    return item if isinstance(item, Record) else Fields(lambda _: item, item).record("null")
+
+
+def _choose_value(where: str, condition: Node, *options: Value) -> Value:
+    kinds = {option.kind for option in options} - {Kind.NULL}
+    if len(kinds) > 1 and Kind.TEXT in kinds:
+        raise Invalid(f"{where} mixes text and numbers")
+    kind = Kind.FLOAT if Kind.FLOAT in kinds else Kind.WHOLE if len(kinds) > 1 else kinds.pop() if kinds else Kind.NULL
+    convert = {Kind.FLOAT: as_float, Kind.WHOLE: as_number}.get(kind, lambda _, value: value)
+    yes, no = (convert(where, as_kind(option, kind)) for option in options)
+    low, high = min(yes.low, no.low), max(yes.high, no.high)
+    data = [widened(option, type_for(low, high)) if kind is Kind.WHOLE else option.data for option in (yes, no)]
+
+    def derive(function: TextFunction) -> Item:
+        return choose(where, condition, *(option.derive(function) for option in (yes, no)))  # type: ignore[misc]
+
+    varying = [option for option in options if option.literal is None]
+    return Value(
+        kind,
+        select(condition, *data),
+        select(condition, yes.extra, no.extra),
+        select(condition, yes.absent, no.absent),
+        low,
+        high,
+        single=bool(varying) and all(option.single for option in varying) and all(map(_fits_single, options)),
+        unsigned=yes.unsigned or no.unsigned,
+        is_time=yes.is_time or no.is_time,
+        maybe_list=yes.maybe_list or no.maybe_list,
+        derive=derive if kind is Kind.TEXT else None,
+        fault=lambda: select(condition, yes.cause, no.cause),
     )
-    sizes = [np.diff(part.offsets) for part in parts if part.offsets is not None]
-    offsets = np.append(0, np.concatenate(sizes).cumsum()) if sizes else None
-    return Values(data, mask([part.missing for part in parts]), mask([part.absent for part in parts]), offsets)
 
 
-class Frame:
-    """A batch under evaluation, and what has been computed for it so far."""
+def _fits_single(value: Value) -> bool:
+    return value.literal is None or to_single(value.literal) == value.literal
 
-    __slots__ = ("batch", "memory")
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.memory: dict[object, Any] = {}
-
-    def count(self, rows: Rows) -> int:
-        return self.batch.rows if rows is None else len(rows)
-
-    def once(self, key: object, rows: Rows, compute: Callable[["Frame", Rows], Values]) -> Values:
-        """The result of `compute`, which runs only on the rows that have not been asked for before."""
-        if key not in self.memory:
-            values = compute(self, rows)
-            self.memory[key] = values, rows
-            return values
-        values, done = cast(tuple[Values, Rows], self.memory[key])
-        if done is rows:
-            return values
-        if done is None:
-            return values if rows is None else values.of_rows(rows)
-        place = np.full(self.batch.rows, -1)
-        place[done] = np.arange(len(done))
-        todo = np.flatnonzero(place < 0) if rows is None else rows[place[rows] < 0]
-        if len(todo):
-            place[todo] = len(done) + np.arange(len(todo))
-            values, done = joined([values, compute(self, todo)]), np.append(done, todo)
-            self.memory[key] = values, done
-        if rows is None:
-            values = values.of_rows(place)
-            self.memory[key] = values, None
-        return values if rows is None else values.of_rows(place[rows])
+@np.errstate(over="ignore")
+def to_single(number: Any) -> float:
+    return float(np.float32(number))

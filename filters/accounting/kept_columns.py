@@ -23,6 +23,7 @@ ERROR = "sieve_error"
 REPLAY = "sieve_replay"
 #: True for an event that a replay stores a second time, for the paths that had not decided it.
 REPEAT = "sieve_repeat"
+DEEPEST = 2.0**30
 RESERVED = {PATHS, WEIGHT, PATH_WEIGHTS, MENU, DEPTH, SEQ, TIME, ERROR, REPLAY, REPEAT}
 
 
@@ -90,7 +91,7 @@ def depths(events: Batch) -> Array:
     if DEPTH not in events.layout.positions:
         return np.ones(events.rows)
     stated: Array = np.array(events.arrow[DEPTH].cast("float64", safe=False))
-    return np.where(stated == stated, stated.clip(0, 2**30), 1)
+    return np.where(stated == stated, stated.clip(0, DEEPEST), 1)
 
 
 @inline

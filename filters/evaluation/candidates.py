@@ -29,8 +29,8 @@ class Candidates:
     #: Each event's time and incoming weight; empty if they have none.
     seconds: Array
     weights: Array
-    #: What the plan keeps of each model's scores.
-    scores: Any
+    #: By each model that the paths use, its scores: NaN or infinite where the exact one was not needed.
+    scores: dict[Any, Array]
     #: Admission sets these: the position for `Draws`, and a row of chances for each path with a state.
     position: int = -1
     chances: Array = field(default_factory=lambda: _NO_CHANCES)

@@ -1,71 +1,85 @@
 """The numbers that prescales draw on: a hash of an event's id values, whatever type they travel in."""
 
-import numpy as np
+from collections.abc import Iterable
+from functools import lru_cache
+
 import pyarrow as pa
 
-from ...events.arrow.arrays import plain, plain_type
+from ...events.arrow.arrays import plain_type
 from ...events.arrow.batch import Batch
 from ...events.arrow.layout import Layout
 from ...events.errors import Invalid
-from ...events.expressions.access import Record, column
-from ...events.expressions.nodes import AsFloat, Node
-from ...events.expressions.values import Frame, Kind, Rows, Values, either
+from ...events.expressions.columns import Columns
+from ...events.expressions.compiler import graph
+from ...events.expressions.compiler.graph import FLOAT, INT, TRUE, ZERO, Node, constant, select
+from ...events.expressions.results import Results
+from ...events.expressions.values import MOST, Kind, Record, Value, any_of, as_number, derived, is_null
 from ...events.formats.hints import Hints
-from ...events.kernels.jit import Array, char, kernel
+from ...events.kernels.jit import Array
 from ..stages.draws import GOLDEN, mix
 
-
-@kernel
-def absorb(keys: Array, words: Array) -> None:
-    """Fold one more value of each event into its key."""
-    for i in range(len(keys)):
-        keys[i] = mix(keys[i] + words[i] + GOLDEN)
+_FNV_PRIME = 0x100000001B3
 
 
-@kernel
-def _text_words(offsets: Array, text: Array, words: Array) -> None:
-    # A plainly written integer counts as that integer, since text formats cannot tell the two apart.
-    for i in range(len(words)):
-        start, stop = offsets[i], offsets[i + 1]
-        first = start + (stop > start and text[start] == char("-"))
-        number, digest = np.uint64(0), GOLDEN
-        is_integer = 0 < stop - first <= 20 and (text[first] != char("0") or stop - start == 1)
-        for at in range(start, stop):
-            byte = np.uint64(text[at])
-            digest = (digest ^ byte) * np.uint64(0x100000001B3)
-            if at >= first:
-                is_integer &= char("0") <= byte <= char("9")
-                number = number * np.uint64(10) + byte - np.uint64(char("0"))
-        words[i] = mix(digest) if not is_integer else number if first == start else np.uint64(0) - number
+def _mixed(node: Node) -> Node:
+    return mix.py_func(node)  # type: ignore[attr-defined, no-any-return]
 
 
-class Words(Node):
-    """Each event's value as 64 bits."""
+def key_of(words: Iterable[Node]) -> Node:
+    key = ZERO
+    for word in words:
+        key = _mixed(key + word + int(GOLDEN))
+    return key
 
-    kind = Kind.INTEGER
 
-    def __init__(self, operand: Node) -> None:
-        self.over(AsFloat(operand) if operand.kind is Kind.TRUTH else operand)
+def as_word(value: Value) -> Value:
+    """A value as 64 bits. A whole number has the same ones as a float and as text, which formats cannot tell apart."""
+    if value.kind is Kind.TEXT:
+        data = _text_word(value.data, value.extra)
+    elif (value := as_number("an id", value)).kind is Kind.WHOLE:
+        data = value.data.to(INT)
+    else:
+        whole = value.data.to(INT)
+        is_whole = whole.to(FLOAT).equals(value.data) & (value.data < 2.0**63)
+        data = select(is_whole, whole, graph.bits_as(value.data, INT))
+    return derived(Kind.WHOLE, data, value.unknown, [value], high=MOST, unsigned=True)
 
-    @classmethod
-    def of_column(cls, layout: Layout, name: str) -> "Words":
-        kind = plain_type(layout.types[layout.position(name)])
-        if pa.types.is_decimal(kind) or "binary" in str(kind).partition("<")[0]:
-            return cls(_Bytes(layout, name))
-        if isinstance(node := column(layout, name), Record) or node.is_list:
-            raise Invalid(f'column "{name}" holds {kind}; an id is a number, a time, text or bytes')
-        return cls(node)
 
-    def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        values = self.operands[0].evaluate(frame, rows)
-        data = values.data
-        if not isinstance(data, np.ndarray):
-            data = _text_as_words(data.cast(pa.large_binary()))
-        elif data.dtype.kind == "f":
-            with np.errstate(invalid="ignore"):
-                whole = data.astype(np.int64)
-            data = np.where(whole == data, whole, data.view(np.int64))
-        return Values(data.view(np.uint64), values.missing if data is values.data else values.unknown(), values.absent)
+def _text_word(address: Node, size: Node) -> Node:
+    first = graph.load("u1", address, ZERO, size > 0).equals(ord("-")).to(INT)
+    at = graph.variable(stop=size)
+
+    def update(digest: Node, number: Node, is_integer: Node) -> list[Node]:
+        byte = graph.load("u1", address, at)
+        digit = byte - ord("0")
+        is_sign = at < first
+        return [
+            (digest ^ byte) * _FNV_PRIME,
+            select(is_sign, number, number * 10 + digit),
+            is_integer & (is_sign | digit.below(10)),
+        ]
+
+    digest, number, is_integer = graph.fold([graph.Loop(at, ZERO, size)], [constant(int(GOLDEN)), ZERO, TRUE], update)
+    is_padded = graph.load("u1", address, first, first < size).equals(ord("0")) & (size > 1)
+    is_integer = is_integer & (size - first - 1).below(20) & ~is_padded
+    return select(is_integer, select(first.equals(0), number, ZERO - number), _mixed(digest))
+
+
+def id_word(columns: Columns, name: str) -> Value:
+    """Of a column, or of a struct's field."""
+    layout = columns.layout
+    owner, *fields = name.split(".")
+    if name in layout.positions or owner not in layout.positions:
+        owner, fields = name, []
+    kind = plain_type(layout.types[layout.position(owner)])
+    if not fields and (pa.types.is_decimal(kind) or "binary" in str(kind).partition("<")[0]):
+        return as_word(columns.as_bytes(name))
+    item = columns.get(owner)
+    while fields and isinstance(item, Record):
+        item = item.field(fields.pop(0))
+    if not isinstance(item, Value) or (fields and not is_null(item)):
+        raise Invalid(f'column "{owner}" holds {kind}; an id is a number, a time, text or bytes')
+    return as_word(item)
 
 
 def label_hints(ids: list[str], column: str | None) -> Hints:
@@ -75,31 +89,15 @@ def label_hints(ids: list[str], column: str | None) -> Hints:
 
 def id_keys(batch: Batch, names: list[str]) -> Array:
     """A hash of each event's id; 0 where a part of it is null."""
-    keys, frame, unknown = np.zeros(batch.rows, np.uint64), Frame(batch), None
-    for name in names:
-        words, missing, _, _ = Words.of_column(batch.layout, name).evaluate(frame, None)
-        absorb(keys, words)
-        unknown = either(unknown, missing)
-    return keys if unknown is None else np.where(unknown, np.uint64(0), keys)
+    (keys,) = _id_keys(batch.layout, tuple(names)).of(batch)
+    return keys.fill_null(0).to_numpy(zero_copy_only=False, writable=True)  # type: ignore[no-any-return]
 
 
-class _Bytes(Node):
-    """A column that only an id can be: bytes, or decimals as their digits."""
+@lru_cache(maxsize=32)
+def _id_keys(layout: Layout, names: tuple[str, ...]) -> Results:
+    def bind(columns: Columns) -> list[Value]:
+        words = [id_word(columns, name) for name in names]
+        unknown = any_of([word.unknown for word in words])
+        return [Value(Kind.WHOLE, key_of(word.data for word in words), unknown, high=MOST, unsigned=True)]
 
-    kind = Kind.TEXT
-
-    def __init__(self, layout: Layout, name: str) -> None:
-        self._position, self.fault = layout.position(name), f'column "{name}" is null'
-
-    def evaluate(self, frame: Frame, rows: Rows) -> Values:
-        array = plain(frame.batch.arrow.column(self._position))
-        values = Values((array.cast(pa.string()) if pa.types.is_decimal(array.type) else array).cast(pa.large_binary()))
-        return values if rows is None else values.of_rows(rows)
-
-
-def _text_as_words(values: pa.Array) -> Array:
-    _, offsets, text = values.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
-    words = np.empty(len(values), np.uint64)
-    _text_words(bounds - bounds[0], np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), words)
-    return words
+    return Results(layout, bind)

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from ...events.errors import Invalid, SieveError, no_such
 from ...events.expressions import syntax
-from ...events.expressions.reading import Use, hints_from
+from ...events.expressions.reading import hints_from
+from ...events.expressions.syntax import Use
 from ...events.formats.hints import Hints
 from ..menu.schema import Menu
 from ..stages.rule import inputs_of

@@ -12,9 +12,8 @@ import numpy as np
 import xxhash
 
 from ...events.errors import Invalid, no_such
-from ...events.expressions.comparisons import EQUAL, GREATER, LESS, OUTCOMES, mirrored
-from ...events.expressions.reading import Use
-from ...events.expressions.syntax import conjuncts
+from ...events.expressions.logic import EQUAL, GREATER, LESS, OUTCOMES, mirrored
+from ...events.expressions.syntax import Use, conjuncts
 from ...events.formats.dialect import Dialect
 from ...events.kernels.jit import Array
 from ...models.model import Model

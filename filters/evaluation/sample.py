@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...events.arrow.batch import Batch, joined
+from ...events.arrow.names import columns_behind
 from ...events.kernels.jit import Array
 from .program import Program
 
@@ -56,7 +57,7 @@ class Sample:
             self._expected = int(2 * max(self._expected, seen, self._size))
 
     def _narrowed(self, batch: Batch) -> Batch:
-        return Batch.of(batch.arrow.select([i for i, name in enumerate(batch.layout.names) if name in self._needed]))
+        return Batch.of(batch.arrow.select(columns_behind(self._needed, batch.layout.types_by_name)))
 
     def adopt(self, drawn: Drawn, seen: int) -> None:
         """Take in what another sample drew from so many more events of the stream."""

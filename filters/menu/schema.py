@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from ...events.expressions.times import seconds_in
+from ...events.expressions.durations import seconds_in
 
 
 def _identifier(name: str) -> str:
@@ -85,6 +85,7 @@ class Path(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    description: str = Field("", max_length=2000, description="What the path is for. It changes no verdict.")
     when: Expression = Field("true", description="The condition that an event must pass.")
     rank: Expression | None = Field(None, description="What makes an event better; the highest are kept.")
     keep: Annotated[str, AfterValidator(_budget)] | None = Field(None, description="With rank: 100/s, 50/d or 0.1%.")

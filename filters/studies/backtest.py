@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...events.arrow.batch import Batch
+from ...events.arrow.names import columns_behind
 from ...events.errors import Invalid
 from ...events.formats.json.writer import json_values
 from ...events.kernels.bitmaps import contains
@@ -18,7 +19,7 @@ from ...models.intervals import Sum, poisson
 from ..accounting.kept_columns import PATH_WEIGHTS, PATHS, SEQ, TIME
 from ..accounting.weights import OPEN, UNKNOWN
 from ..evaluation.candidates import Candidates
-from ..evaluation.plan import Plan
+from ..evaluation.plan import Plans
 from ..evaluation.program import Program
 from ..stages.stage import Forecast
 from .curves import Sweep
@@ -36,12 +37,12 @@ class _Evaluation:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.sweeps = [Sweep.of(trees) for trees in program.trees.values()]
-        self._plan = cache(partial(Plan, program, shortcuts=False))
+        self._plans = Plans(program, shortcuts=False)
         #: For each path, the parts of its columns: "passed", "unknown", "swept", and what its stages need.
         self._parts: list[dict[str, list[Array]]] = [{} for _ in program.rules]
 
     def add(self, batch: Batch) -> Candidates:
-        plan = self._plan(batch.layout)
+        plan = self._plans.of(batch.layout)
         candidates = plan.evaluate(batch)
         rows = np.arange(batch.rows)
         for number, (parts, sweep) in enumerate(zip(self._parts, self.sweeps, strict=True)):
@@ -83,7 +84,7 @@ def predict(
         incoming = candidates.weights[: batch.rows] if len(candidates.weights) else np.ones(batch.rows)
         weights.append(incoming if stated is None else stated)
         times.append(candidates.seconds[: batch.rows] if len(candidates.seconds) else _stored_at(batch))
-        names.append(batch.arrow.select([name for name in (*program.menu.id, SEQ) if name in batch.layout.positions]))
+        names.append(batch.arrow.select(columns_behind({*program.menu.id, SEQ}, batch.layout.types_by_name)))
     weight = np.concatenate(weights)
     if not len(weight) or not np.isfinite(weight).all() or weight.sum() <= 0:
         raise Invalid("the sample has no events, or their weights are missing or add up to nothing")

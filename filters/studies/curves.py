@@ -21,16 +21,16 @@ class Sweep(NamedTuple):
     #: 1 if more of the value passes, and else -1.
     sign: int
     #: The conditions that stay as they are.
-    others: list[ast.expr]
+    others: ast.expr
 
     @classmethod
     def of(cls, trees: dict[str, ast.expr]) -> "Sweep | None":
         parts = conjuncts(trees["when"])
         if "rank" in trees:
-            return cls(trees["rank"], 1, parts)
+            return cls(trees["rank"], 1, _all_of(parts))
         for part in reversed(parts):
             if isinstance(part, ast.Compare) and (sign := _SIGNS.get(type(part.ops[0]))):
-                others = [other for other in parts if other is not part]
+                others = _all_of([other for other in parts if other is not part])
                 if _is_number(part.comparators[0]):
                     return cls(part.left, sign, others)
                 if _is_number(part.left):
@@ -39,10 +39,7 @@ class Sweep(NamedTuple):
 
     def values(self, plan: Plan, batch: Batch) -> Array:
         """NaN for an event that the other conditions do not pass."""
-        values = plan.compute(self.value, batch)
-        passes = plan.compute(ast.BoolOp(ast.And(), [ast.Constant(True), *self.others]), batch)
-        if values is None or passes is None:
-            return np.full(batch.rows, np.nan)
+        values, passes = plan.compiled.compute([self.value, self.others], batch)
         numbers = values.cast(pa.int64()) if pa.types.is_temporal(values.type) else values
         return np.where(np.array(passes.fill_null(False)), np.array(numbers.cast(pa.float64(), safe=False)), np.nan)
 
@@ -54,6 +51,10 @@ class Sweep(NamedTuple):
         if len(distinct) > _POINTS:
             places = np.unique(np.geomspace(1, len(distinct), _POINTS).round().astype(int)) - 1
         return list(zip((self.sign * distinct[places]).tolist(), masses.cumsum()[places].tolist(), strict=True))
+
+
+def _all_of(conditions: list[ast.expr]) -> ast.expr:
+    return ast.BoolOp(ast.And(), [ast.Constant(True), *conditions])
 
 
 def _is_number(tree: ast.expr) -> bool:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...events.arrow.batch import Batch
+from ...events.arrow.names import without_columns
 from ...events.kernels.bitmaps import count, remove
 from ..accounting.kept_columns import REPEAT, REPLAY, SEQ
 from ..accounting.weights import OPEN, UNKNOWN
@@ -30,15 +31,16 @@ class Replay(Run):
     def batches(self) -> Iterator[Batch]:
         """What to evaluate. In each batch, either all events have been stored or none."""
         for events in self._page.to_batches():
-            for name in sorted(self.runner.program.text_hints.needed.difference(events.schema.names)):
+            types = dict(zip(events.schema.names, events.schema.types, strict=True))
+            for name in without_columns(self.runner.program.text_hints.needed, types):
                 events = events.append_column(name, pa.nulls(len(events)))  # Refusing them would hold up all behind.
             stored = np.array(events[REPLAY].field("kept"))
             for rows in (np.flatnonzero(~stored), np.flatnonzero(stored)):
                 if len(rows):
                     yield Batch.of(events).take(rows)
 
-    def candidates(self, plan: Plan, batch: Batch) -> Candidates:
-        candidates = plan.evaluate(batch)
+    def candidates(self, plan: Plan, batch: Batch, hurried: bool) -> Candidates:
+        candidates = plan.evaluate(batch, hurried)
         counts = candidates.counts
         decided = batch.arrow[REPLAY].field("decided")
         owners = np.array(pc.list_parent_indices(decided), np.int64)

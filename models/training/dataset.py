@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...events.arrow.arrays import is_text, wrap
+from ...events.arrow.arrays import is_text
 from ...events.arrow.batch import Batch
 from ...events.arrow.column_pointers import CODE, EVERY_ROW, INT64, UINT64, load_floats, load_words
 from ...events.arrow.columns import Numbers
@@ -220,7 +220,7 @@ def _keys(table: pa.Table, name: str, ordered: bool) -> Array:
 
 def _times(name: str, texts: pa.Array) -> pa.Array:
     times = parse_times(texts)
-    if times.missing is not None:
-        odd = texts[times.missing.argmax()].as_py()
+    if times.null_count:
+        odd = texts.filter(times.is_null())[0].as_py()
         raise Invalid(f'the time "{name}" holds text such as {odd!r:.40}; write times as 2027-01-31T12:00:00')
-    return wrap(times.data)
+    return times.cast(pa.int64())

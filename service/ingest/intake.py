@@ -64,11 +64,10 @@ class Intake(Generic[T]):
     def offer(self, batch: Batch) -> bool:
         """Evaluate a batch now, if that is cheap. Returns whether no batch offered so far is still needed."""
         cost = self._run.runner.cost(batch)
-        if self._deferred or cost > INLINE:
+        if self._deferred or cost > INLINE or not self._run.evaluate_quickly(batch):
             self._deferred.append(batch)
             return False
         self._spent += cost
-        self._run.evaluate([batch])
         return not self._run.stateful
 
     async def finish(

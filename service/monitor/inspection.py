@@ -82,7 +82,7 @@ def _find(hosted: HostedTrigger, stream: int, seq: int) -> tuple[pa.Table, dict[
 def _reasons(trigger: Trigger, page: pa.Table) -> dict[str, Any]:
     """Draws and thresholds are not those of the time, so only what the event itself decides is shown."""
     try:
-        why = explain(trigger.program, Batch.of(page.to_batches()[0]), START, Clock(time.time()))
+        why = explain(trigger.exact_plans, Batch.of(page.to_batches()[0]), START, Clock(time.time()))
     except Invalid as error:
         return {"note": str(error)}
     return {"conditions": {path: own["conditions"] for path, own in why["paths"].items()}, "models": why["models"]}

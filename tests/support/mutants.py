@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from running import stream
 
 import eventsieve as es
-from eventsieve.events.expressions.functions import ARITY
+from eventsieve.events.expressions.functions import FUNCTIONS
 from eventsieve.events.formats.hints import Hints
 from eventsieve.events.formats.output import encode
 from eventsieve.events.formats.registry import Format, decode
@@ -132,18 +132,24 @@ GRAMMAR = {
         "hits ids viewed pair jets.pt hits ids jets.pt 0 1 -1 2.5 64 2**64 2**63 1e308 -1e-320 pi",
         "(N+N) (N-N) (N*N) (N/N) (N//N) (N%N) (N**N) (N&N) (N|N) (N>>N) -N abs(N) log(N) hypot(N,N) min(N,N) max(N) "
         "min(N) N[T] N[0] N[-1] first(N) second(N) fill(N,N) sum(N) mean(N) count(N) count(T) count(S) sum(T) (T+N) "
-        'time(S) jets[T].pt jets[0].pt duration("12h")',
+        'time(S) jets[T].pt jets[0].pt duration("12h") '
+        "((N)if(T)else(N)) len(N) len(S) std(N) median(N) sorted(N) N[1:] N[::-1] N[N] N[N:N] concat(N,N) float(S) "
+        "[(N)for(int8)in(N)if(T)] [(float-N)for(float,x)in(zip(N,N))] [(a*b)for(a,b)in(combinations(N,2))] hour(N) "
+        'time(N,"ms") delta_phi(N,N) separation(N,N,N,N) max(jets,key=lambda\\sj:N).pt',
     ),
     "T": (
         "flag nothing jets.b true is_missing(jet) is_missing(jets) is_missing(table)",
         '(N<N) (N==N) (N>=N) (N<N<=N) (S==S) (S<S) (moment>S) ((N)in[1,2.5]) ((S)in["mu"]) ((S)in(tags)) ((N)in(N)) '
         "((T)and(T)) ((T)or(T)) (T&T) (not(T)) any(T) all(T) is_missing(N) is_missing(S) bit(N,N) fill(T,T) T[T] T[0] "
-        "first(T)",
+        'first(T) ((S)in(S)) S.startswith(S) S.endswith(S) matches(S,"u$") in_network(S,"10.0.0.0/8")',
     ),
-    "S": ('text large view coded tags tags jet.kind nothing "mu" "" "2026-01-31"', "fill(S,S) S[T] S[0] first(S)"),
+    "S": (
+        'text large view coded tags tags jet.kind nothing "mu" "" "2026-01-31"',
+        "fill(S,S) S[T] S[0] first(S) S.lower() ((S)if(T)else(S))",
+    ),
 }
 TOKENS = [
-    *ARITY,
+    *FUNCTIONS,
     *COLUMNS,
     *"()[].,:~#'\"\\\n\0{}=@µ+-*/%&|<>",
     "not ",
@@ -161,7 +167,9 @@ def expression(draw, sort, depth):
     leaves, forms = GRAMMAR[draw.choice("NTS") if draw.random() < 0.03 else sort]
     if not depth or draw.random() < 0.15:
         return draw.choice(leaves.split())
-    return re.sub(r"\b[NTS]\b", lambda hole: expression(draw, hole[0], depth - 1), draw.choice(forms.split()))
+    return re.sub(
+        r"\b[NTS]\b", lambda hole: expression(draw, hole[0], depth - 1), draw.choice(forms.split()).replace("\\s", " ")
+    )
 
 
 def judge_expression(draw):

@@ -15,7 +15,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import eventsieve as es
-from eventsieve.events.expressions.functions import MATHS, REDUCTIONS
+from eventsieve.events.expressions.functions import FUNCTIONS, METHODS
 from eventsieve.filters.menu.loading import load_menu
 from eventsieve.filters.menu.schema import Menu, Path
 from eventsieve.models.options import Options
@@ -140,7 +140,7 @@ def test_the_reference_leaves_nothing_out():
     assert keys <= set(first_column("docs/menus.md"))
     assert set(get_command(app).commands) <= set(first_column("docs/commands.md"))
     assert set(Options.model_fields) <= set(re.findall(r"`(\w+)`", text("docs/training.md")))
-    assert {*MATHS, *REDUCTIONS} <= set(re.findall(r"\w+", text("docs/expressions.md")))
+    assert {*FUNCTIONS, *METHODS} <= set(re.findall(r"\w+", text("docs/expressions.md")))
 
 
 @pytest.mark.parametrize("page", PAGES)

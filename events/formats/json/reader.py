@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ...arrow.arrays import unwrap
+from ...arrow.names import without_columns
 from ...errors import Invalid, TooLarge, Unreadable
 from ...limits import Allowance
 from ..hints import INEXACT, Hints, rounds
@@ -25,7 +26,9 @@ def read_json(text: bytes, hints: Hints, allowance: Allowance | None = None) -> 
     text = text.removeprefix(b"\xef\xbb\xbf")
     flat = None if hints.declared else flat_objects(text, hints)
     names, columns, rows = flat or _Reader(text, hints, allowance).columns()
-    for name in sorted((hints.needed | hints.declared.keys()).difference(names)):
+    lacking = (hints.needed | hints.declared.keys()).difference(names)
+    types = {name: column.type for name, column in zip(names, columns, strict=True)} if lacking else {}
+    for name in without_columns(lacking, types):
         names.append(name)
         columns.append(pa.nulls(rows, hints.declared.get(name, pa.null())))
     if rows and not names:

@@ -52,7 +52,8 @@ class Jobs:
         self._folder = engine.database.folder / "training"
         self._jobs: dict[str, Job] = {}
         self._turn = asyncio.Lock()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        for left in self._folder.glob("[0-9a-f]" * 16):  # With `--data .`, the folder may also be the user's own.
+            shutil.rmtree(left, ignore_errors=True)
 
     def find(self, job_id: str) -> Job:
         if job_id not in self._jobs:

@@ -77,3 +77,10 @@ resource.setrlimit = refuse
     with Server(tmp_path / "data", env={"PYTHONPATH": path}) as server:
         assert server.client.train("m", SMALL, label="y", cv=0)["version"] == 1
     assert (tmp_path / "refused").exists()
+
+
+def test_a_start_removes_what_a_job_left_and_nothing_else(tmp_path):
+    for name in ("0123456789abcdef", "mine"):
+        (tmp_path / "training" / name).mkdir(parents=True)
+    with Server(tmp_path):
+        assert [path.name for path in (tmp_path / "training").iterdir()] == ["mine"]

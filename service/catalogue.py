@@ -17,6 +17,9 @@ from .store.menus import menu_row, stored_triggers, trigger_row
 from .store.registry import Registry, Version
 from .store.writer import Writer
 
+#: A new menu is compiled for so many of the latest layouts before it takes over.
+_PREPARED = 4
+
 
 class Catalogue:
     def __init__(self, database: Database, writer: Writer) -> None:
@@ -60,6 +63,8 @@ class Catalogue:
             hosted = self.triggers.get(name)
             if hosted is None:
                 hosted = HostedTrigger(name, Ledger(len(self.triggers) + 1, time.time()), self._database)
+            elif hosted.trigger:  # The old menu serves meanwhile.
+                await asyncio.to_thread(trigger.runner.prepare, hosted.trigger.runner.plans.layouts[-_PREPARED:])
             row = await asyncio.to_thread(menu_row, hosted.ledger.number, trigger)
             await self._writer.write(trigger_row(name, hosted.ledger), row)
             await _install(hosted, trigger)

@@ -10,21 +10,21 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_
 import cliffs
 import consuming
 import files
-import in_process
 import kinds
 import menus
 import nearest
 import over_http
 import overload
+import scaling
 import training
 import watched
 from common import WORKER
 
 SECTIONS = {
-    "http": over_http.benchmark,
-    "process": in_process.benchmark,
-    "knn": nearest.benchmark,
     "menus": menus.benchmark,
+    "scaling": scaling.benchmark,
+    "http": over_http.benchmark,
+    "knn": nearest.benchmark,
     "files": files.benchmark,
     "kinds": kinds.benchmark,
     "training": training.benchmark,

@@ -184,3 +184,60 @@ def test_half_a_character_is_refused(when):
     columns = {"m": pa.array([[]], pa.map_(pa.string(), pa.int8())), "jet": [{"pt": 1}], "s": ["a"]}
     with pytest.raises(es.SieveError):
         truth(when, columns)
+
+
+NO_MUON = {"Jet_eta": [[0.1, 2.0]], "Jet_pt": [[50.0, 20.0]], "Muon_eta": pa.array([[]], pa.list_(pa.float64()))}
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("any(not (count(Muon_eta) > 0 and abs(Jet_eta - Muon_eta[0]) < 0.4))", True),
+        ("all(Jet_eta < Muon_eta[0])", False),
+        ("Muon_eta[0] not in [1]", False),
+        ("(Muon_eta[0] > 0) + (Jet_pt[0] > 10) >= 1", True),
+    ],
+)
+def test_a_comparison_with_what_is_absent_is_an_ordinary_false(when, expected):
+    assert truth(when, NO_MUON) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [
+        ("any(Jet_eta - Muon_eta > 0)", r"for a in Jet for b in Muon.*zip\(Jet, Muon\)"),
+        ('ts > time("2026-01-01")', r'time\(ts, "s"\)'),
+        ('ip in ["10.0.0.0/8"]', r'in_network\(ip, "10.0.0.0/8"\)'),
+        ("sort(Jet_pt)[0] > 1", 'did you mean "sorted"'),
+    ],
+)
+def test_a_likely_slip_is_refused_with_its_mend(when, cause):
+    with pytest.raises(es.SieveError, match=cause):
+        truth(when, NO_MUON | {"Muon_pt": NO_MUON["Muon_eta"], "ts": [1780000000], "ip": ["10.1.1.1"]})
+
+
+def test_large_ids_stay_exact():
+    ids = [170_000_000_000_000_000 + n for n in range(1000)]
+    assert truth("id % 113 == 0", {"id": ids}) == [each % 113 == 0 for each in ids]
+    menu = {"paths": {"p": {"once_per": {"key": "fill(a, b)", "within": "1h"}}}}
+    assert len(es.Trigger(menu).run({"a": pa.nulls(1000, "int64"), "b": ids}).kept) == 1000
+
+
+def test_times_in_a_csv_file_are_compared_as_times(tmp_path):
+    (tmp_path / "t.csv").write_text("n,t\n0,2026-03-05T13:00:00+05:00\n1,2026-03-05 12:30:00\n2,2026-03-05T12:00:30Z\n")
+    trigger = es.Trigger({"paths": {"p": {"when": 't > "2026-03-05T12:00Z"'}}})
+    assert trigger.run(tmp_path / "t.csv").kept["n"].to_pylist() == [1, 2]
+
+
+def test_an_event_with_too_many_pairs_is_an_error_and_its_neighbours_are_judged():
+    lists = [[1.0, 2.0], list(range(7000)), [1.0]]
+    result = es.Trigger({"paths": {"p": {"when": "count(first(x) < second(x)) > 0"}}}).run({"x": lists})
+    assert result.kept["x"].to_pylist() == [[1.0, 2.0]]
+    assert len(result.errors["x"][0]) == 7000
+    assert "its lists are too long" in result.errors["sieve_error"][0].as_py()
+
+
+def test_a_batch_with_too_many_pairs_is_refused():
+    table = pa.table({"x": pa.ListArray.from_arrays(np.arange(101, dtype=np.int32) * 5000, np.ones(500_000, "i1"))})
+    with pytest.raises(es.SieveError, match="steps through their pairs"):
+        es.Trigger({"paths": {"p": {"when": "count(a < b for a in x for b in x[:3000]) > 0"}}}).run(table)

@@ -1,16 +1,15 @@
-"""A menu of 20 paths with jagged cuts against Polars and Awkward Array, from one Arrow table to the same kept rows."""
+"""A menu of 20 paths with jagged cuts."""
 
 import functools
 import operator
 
 import awkward as ak
-import common
+import numba
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from common import Row
 
-import eventsieve as es
+from .case import JAGGED, Case, with_loop
 
 #: Five kinds of path, each at four thresholds.
 KINDS = {
@@ -99,17 +98,27 @@ def polars_query():
     )
 
 
-def benchmark(everyone):
-    trigger, with_polars = es.Trigger(MENU), polars_query()
-    for rows in (1000, 1_000_000):
-        table = events(rows)
-        contestants = {
-            "eventsieve": lambda table=table: trigger.run(table).kept,
-            "Polars": lambda table=table: with_polars(table),
-            "Awkward Array": lambda table=table: with_awkward(table),
-        }
-        kept = [len(contestant()) for contestant in contestants.values()]
-        assert max(kept) - min(kept) <= 2, kept  # float32 sums may differ on the edge.
-        rates = dict(zip(contestants, rows / np.array(common.race(*contestants.values(), seconds=2)), strict=True))
-        peer = max(["Polars", "Awkward Array"], key=rates.get)
-        yield Row(f"Trigger.run, 20 jagged paths, {rows:,} rows", rates["eventsieve"], rates[peer], peer, 2)
+@numba.njit
+def loop(kept, jets, pt, eta, btag, muons, muon_pt, iso, met):
+    """It gives each path's verdict, as the menu does."""
+    for i in range(len(kept)):
+        ht = 0.0
+        for j in range(jets[i], jets[i + 1]):
+            ht += pt[j] * ((pt[j] > 30) & (abs(eta[j]) < 2.4))
+        paths = 0
+        for n in range(4):
+            hard, tagged, single = 0, False, False
+            for j in range(jets[i], jets[i + 1]):
+                hard += (pt[j] > 110 + 10 * n) & (abs(eta[j]) < 2.4)
+                tagged |= (pt[j] > 30 + 10 * n) & (btag[j] > 0.995)
+            for j in range(muons[i], muons[i + 1]):
+                single |= (muon_pt[j] > 80 + 10 * n) & (iso[j] < 0.1)
+            second = muons[i + 1] - muons[i] > 1 and muon_pt[muons[i] + 1] > 90 + 10 * n and ht > 100
+            paths += (ht > 700 + 50 * n) + (hard >= 3) + (tagged & (met[i] > 60)) + single + second
+        kept[i] = paths > 0
+
+
+def twenty():
+    peers = {"Polars": polars_query(), "Awkward Array": with_awkward}
+    names = "Jet_pt[] Jet_pt Jet_eta Jet_btag Muon_pt[] Muon_pt Muon_iso MET"
+    return Case("20 jagged paths", MENU, events, peers, JAGGED, loop=with_loop(loop, *names.split()))

@@ -37,11 +37,11 @@ class Outbox:
         self._counts = Counts(self._program.scheme)
         self._dead: list[tuple[Any, str]] = []
         self._misplaced = 0
-        self._bytes = 0
+        self.bytes = 0
         self._since = time.monotonic()
 
     def is_due(self, busy: bool, most_bytes: int) -> bool:
-        return self._bytes >= most_bytes or time.monotonic() - self._since >= (_BUSY_SECONDS if busy else _SECONDS)
+        return self.bytes >= most_bytes or time.monotonic() - self._since >= (_BUSY_SECONDS if busy else _SECONDS)
 
     def check(self, result: Result) -> None:
         """Refuse a result with an event that would fit no message."""
@@ -52,13 +52,13 @@ class Outbox:
     def add(self, number: int, result: Result, misplaced: int) -> None:
         for role, events in _outputs(result):
             self._events[role, number].append(events)
-            self._bytes += len(events.layout.message) + len(events.message())
+            self.bytes += len(events.layout.message) + len(events.message())
         self._counts += result.total
         self._misplaced += misplaced
 
     def set_aside(self, message: Any, reason: str) -> None:
         self._dead.append((message, reason))
-        self._bytes += len(message)
+        self.bytes += len(message)
 
     def empty(self, moved: list[Partition]) -> list[Outgoing]:
         """The messages of a transaction that moves some partitions on. From here on they count as saved."""

@@ -53,7 +53,8 @@ class Session:
         #: False during each step, and for good if one fails. Then nothing more is committed.
         self._healthy = True
         self._rebalanced = False
-        self._count = _FEWEST
+        #: How many messages to take next.
+        self._count = 1
         self._committer = ThreadPoolExecutor(1, "eventsieve-commit")
         self._committing: Future[None] | None = None
         self._consumer.subscribe([source.name], *map(self._guarded, (self._assign, self._revoke, self._lose)))
@@ -114,6 +115,7 @@ class Session:
             raise failure(KafkaError._STATE, "a rebalance failed")
         self._healthy = False
         began = time.perf_counter()
+        held = self._judge.outbox.bytes
         ends = {}
         if any(map(Message.error, messages)):
             ends = {each.partition(): each.offset() for each in messages if each.error() and self._is_end(each)}
@@ -128,8 +130,10 @@ class Session:
         busy = len(messages) >= self._count
         if messages:
             by_time = len(messages) * _ROUND / (time.perf_counter() - began)
-            by_size = _MOST_BYTES / max(len(messages[-1]), 1)
-            self._count = int(min(max(min(by_time, by_size), _FEWEST), 4 * self._count, _MOST))
+            by_input = _MOST_BYTES / max(len(messages[-1]), 1)
+            # Only what a transaction can hold goes below the fewest.
+            by_output = len(messages) * self._size.bytes / max(self._judge.outbox.bytes - held, 1)
+            self._count = max(int(min(max(min(by_time, by_input), _FEWEST), by_output, 4 * self._count, _MOST)), 1)
         if self._judge.outbox.is_due(busy, self._size.bytes):
             self._begin_commit()
         self._healthy = True

@@ -138,13 +138,15 @@ class BudgetSharing:
             shares = [np.empty(0)]
             for other, report in others.items():
                 curve = report.budgets.get(key, _NO_DEMAND) if report else None
-                fading = math.exp(min(curve.until - at, 0) / memory_of(rate)) if curve else 0
-                behind = report and self._ends.get(other, 0) > report.offset and (resumed or not report.started)
-                if curve is None or (behind and fading < 0.5):
+                behind = report and self._ends.get(other, 0) > report.offset
+                may_begin = report and behind and (resumed or not report.started)
+                if curve is None or (curve is _NO_DEMAND and may_begin):
                     unknown += 1
-                else:
-                    ranks.append(np.array(curve.ranks))
-                    shares.append(np.array(curve.shares) * fading)
+                    continue
+                # A partition with a backlog may be quiet only because its turn has not come, so its demand stays.
+                fading = 1 if behind else math.exp(min(curve.until - at, 0) / memory_of(rate))
+                ranks.append(np.array(curve.ranks))
+                shares.append(np.array(curve.shares) * fading)
             distinct, totals = tally(np.concatenate(ranks), np.concatenate(shares))
             size = _reach(totals)
             self._peers[number, key] = Peers(distinct[:size], totals[:size], unknown, len(others) + 1)

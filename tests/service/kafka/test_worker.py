@@ -241,12 +241,20 @@ def test_a_send_starts_afresh_in_a_topic_that_is_created_again(kafka, name, tmp_
 
 def test_a_send_under_a_quota_leaves_no_aborted_copies(kafka, name):
     kafka.create(name, 1)
-    kafka.limit(name, 1_000_000)
-    table = events(1_250_000)
-    es.Client(f"kafka://{kafka.servers}?client.id={name}&transaction.timeout.ms=8000").send(name, table)
+    kafka.limit(name, 500_000)
+    table = events(850_000)
+    es.Client(f"kafka://{kafka.servers}?client.id={name}").send(name, table)
     messages = kafka.read(name)
     assert pa.concat_tables(pa.ipc.open_stream(message.value()).read_all() for message in messages) == table
     assert len(kafka.read(name, "read_uncommitted")) == len(messages)
+
+
+def test_a_worker_begins_with_transactions_that_a_quota_would_let_through(kafka, name, worker, output):
+    kafka.create(name, 1)
+    kafka.write(name, [stream(events(50_000, 50_000 * n)) for n in range(4)])
+    with worker({"paths": {"all": {}}}).ready():
+        output.wait(200_000)
+    assert [json.loads(tally.value())["counts"]["0"] for tally in output.messages("counts")] == [50_000] * 4
 
 
 def test_a_transaction_that_has_to_be_aborted_is_repeated_and_counts_once(kafka, name):

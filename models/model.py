@@ -87,11 +87,16 @@ class Model:
             self._costs[band] = self.pipeline.prepare(band) + 30 * len(self.reads.categories)
         return self._costs[band]
 
-    def raw_scores(self, batch: Batch, rows: Array | None = None, band: Band = EXACT) -> Array:
-        """What `Scorer.score_into` gives for some rows of a batch, computed on the thread pool if that pays."""
+    def raw_scores(
+        self, batch: Batch, rows: Array | None = None, band: Band = EXACT, room: Array | None = None
+    ) -> Array:
+        """What `Scorer.score_into` gives for some rows of a batch, computed on the thread pool if that pays.
+
+        A model that gives one number for an event writes to `room`, if it is given that.
+        """
         inputs = self.bind(batch.layout)
         count = batch.rows if rows is None else len(rows)
-        out = self.outputs.empty(count)
+        out = room[:, None] if room is not None and self.outputs.width == 1 else self.outputs.empty(count)
         pipeline = self.pipeline
         if not count:
             return out

@@ -24,6 +24,7 @@ class NumberOutputs:
 
     def __init__(self, fields: Sequence[str]) -> None:
         self.names = list(fields)
+        self.width = len(fields)
         self._cluster = self.names.index("cluster") if "cluster" in fields else None
         types = [(name, pa.int64() if name == "cluster" else pa.float64()) for name in fields]
         self.layout = layout_of(pa.schema(types))
@@ -57,6 +58,7 @@ class ClassOutputs:
 
     def __init__(self, classes: list[Label], positive: int | None) -> None:
         self.names = ["score", "label", *(f"p_{name}" for name in classes if len(classes) > 2)]
+        self.width = 1 if len(classes) == 2 else len(classes)
         self._scored_by = 0 if len(classes) == 2 else -1 if positive is None else positive
         if isinstance(classes[0], str):
             texts = [str(name).encode() for name in classes]
@@ -73,7 +75,7 @@ class ClassOutputs:
         self.layout = layout_of(pa.schema([(name, kind if name == "label" else pa.float64()) for name in self.names]))
 
     def empty(self, count: int) -> Array:
-        return pooled(np.float64, count, max(len(self.names) - 2, 1))
+        return pooled(np.float64, count, self.width)
 
     def numbers(self, raw: Array, name: str) -> Array:
         """An output, with NaN for null. That of the label is the number of its class."""

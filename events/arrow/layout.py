@@ -94,12 +94,20 @@ def _check_shape(schema: pa.Schema) -> None:
 
 
 _interned = lru_cache(maxsize=128)(Layout)
+#: A stream mostly keeps its schema, and comparing one costs less than serialising it.
+_latest: tuple[pa.Schema | None, Layout | None] = None, None
 
 
 def layout_of(schema: pa.Schema) -> Layout:
     """The layout of a schema. Metadata of the table as a whole, which often changes by the batch, is left out."""
+    global _latest
+    known, layout = _latest
+    if layout and schema.equals(known, check_metadata=True):
+        return layout
     try:
-        return _interned(schema.remove_metadata().serialize().to_pybytes())
+        layout = _interned(schema.remove_metadata().serialize().to_pybytes())
     except (pa.ArrowException, OSError) as error:
         _check_shape(schema)
         raise Invalid(f"Arrow cannot send columns of these types: {error}") from None
+    _latest = schema, layout
+    return layout

@@ -11,13 +11,15 @@ from .arithmetic import is_less
 from .collections import Element, Indexed, as_collection
 from .columns import Columns
 from .compiler import graph
-from .compiler.graph import FALSE, ZERO, Loop, Node, select
+from .compiler.graph import FALSE, INT, ZERO, Loop, Node, select
 from .functions import value_of
 from .logic import EQUAL, compare, either, negation
 from .values import Item, Kind, Value, any_of, as_number, derived, literal, to_single, truth
 
 #: Up to so many literals are tried one by one.
 _FEW = 8
+#: Whole numbers that span less than this are looked up, and others are searched.
+_NARROW = 1 << 20
 
 
 def among_literals(where: str, columns: Columns, value: Value, choices: Sequence[Value]) -> Value:
@@ -41,7 +43,11 @@ def among_literals(where: str, columns: Columns, value: Value, choices: Sequence
     if len(choices) <= _FEW or value.is_time or mixed:
         return either(*(compare(where, EQUAL, value, choice) for choice in choices))
     ordered = _held_by(number, [choice.literal for choice in choices])
-    return truth(_search(columns.numbers(ordered), len(ordered), number) if len(ordered) else FALSE, [number])
+    if not len(ordered):
+        return truth(FALSE, [number])
+    if number.kind is Kind.WHOLE and number.data.type is INT and int(ordered[-1]) - int(ordered[0]) < _NARROW:
+        return truth(_look_up(columns, ordered, number), [number])
+    return truth(_search(columns.numbers(ordered), len(ordered), number), [number])
 
 
 def _held_by(number: Value, choices: Sequence[object]) -> Array:
@@ -53,6 +59,17 @@ def _held_by(number: Value, choices: Sequence[object]) -> Array:
         )
     wholes = [int(n) for n in numbers if n == int(n) and number.low <= n <= number.high]
     return np.unique(np.array(wholes, np.int64 if number.low < 0 else np.uint64))
+
+
+def _look_up(columns: Columns, ordered: Array, number: Value) -> Node:
+    """In a bitmap of their range."""
+    places = ordered - ordered[0]
+    flags = np.zeros(int(places[-1]) // 32 * 32 + 32, bool)
+    flags[places] = True
+    words = columns.numbers(np.packbits(flags, bitorder="little").view(np.uint32))
+    place = number.data - int(ordered[0])
+    bits: Node = words.at(place >> 5).item.data
+    return ((bits >> (place & 31)) & 1).equals(1)
 
 
 def _search(ordered: Indexed, size: int, number: Value) -> Node:

@@ -166,6 +166,14 @@ def lowest_bit(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def highest_bit(_: Any, mask: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(63), builder.ctlz(args[0], cgutils.true_bit))
+
+    return numba.int64(numba.int64), emit
+
+
+@intrinsic
 def count_bits(_: Any, mask: Any) -> Any:
     return numba.int64(numba.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 

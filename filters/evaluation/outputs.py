@@ -52,13 +52,14 @@ class Scoring:
     def fill(self, batch: Batch, rows: Array | None, fields: Mapping[str, Array]) -> None:
         if rows is not None and len(rows) * (self._cost + _PICKING) >= batch.rows * self._cost:
             rows = None
-        raw = self._model.raw_scores(batch, rows, self._band)
+        outputs = self._model.outputs
+        raw = self._model.raw_scores(batch, rows, self._band, fields["score"] if rows is None else None)
         for name, out in fields.items():
-            if rows is None:
-                out[:] = self._model.outputs.numbers(raw, name)
-            else:
+            if rows is not None:
                 out.fill(np.nan)
-                out[rows] = self._model.outputs.numbers(raw, name)
+                out[rows] = outputs.numbers(raw, name)
+            elif name != "score" or outputs.width > 1:
+                out[:] = outputs.numbers(raw, name)
 
     def write_scores(self, batch: Batch, filled: Array, verdicts: Verdicts, bit: int, out: Array) -> None:
         """The exact scores of the kept events that have a bit set in `models`, given those that `fill` wrote."""

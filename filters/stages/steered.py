@@ -7,7 +7,7 @@ import numpy as np
 
 from ...events.kernels.bitmaps import count, rows_of, without_lowest
 from ...events.kernels.jit import Array, kernel
-from ...events.kernels.simd import lowest_bit
+from ...events.kernels.simd import count_bits, highest_bit, lowest_bit
 from ..menu.schema import Rate
 from .clock import Peers
 from .stage import Entries, Selection, Settlement, Stage
@@ -96,6 +96,10 @@ def _find_steps(
     period = 0.0
     for word in range(len(open_)):
         left = open_[word]
+        # A time that goes by the row only rises, so between two marks the last event of a word stands for all.
+        if left and seen and seen + count_bits(left) <= mark and not len(seconds):
+            seen += count_bits(left) - 1
+            left = 1 << highest_bit(left)
         while left:
             row = 64 * word + lowest_bit(left)
             left = without_lowest(left)

@@ -124,7 +124,8 @@ def test_menus_load(model):
 
 def test_expressions_bind(model):
     now = datetime(2026, 2, 1, tzinfo=UTC)
-    event = dict.fromkeys(["x", "y", "energy", "any name"], 2.0) | dict.fromkeys(["Jet_pt", "Muon_pt"], (40.0, 20.0))
+    event = dict.fromkeys(["x", "y", "energy", "any name", "ra", "dec"], 2.0) | {"ip": "10.1.2.3"}
+    event |= {f"{name}_{field}": (40.0, 20.0) for name in ("Jet", "Muon") for field in ("pt", "eta", "phi", "mass")}
     event |= {"flags": 3, "t": now, "t0": now, "text": now.isoformat(), "labels": ["e"], "candidate": {"magpsf": 18.0}}
     table = pa.Table.from_pylist([event | {"jets": [{"pt": 40.0, "eta": 1.0}]}])
     table = table.append_column("tags", pa.array([{"source": "a"}], pa.map_(pa.string(), pa.string())))

@@ -57,7 +57,8 @@ class Request:
 
     def column(self, node: Node, given: Iterable[Node] = ()) -> int:
         """Returns the number of its column."""
-        root = graph.make("column", node.type, node)
+        is_field = node.op == "pick" and node.args[0].op == "external"
+        root = graph.make("field" if is_field else "column", node.type, node)
         self._need(root, given)
         if root not in self.columns:
             self.columns[root] = self.column_count
@@ -123,6 +124,8 @@ class Program:
         roots = set(schedule.roots.values())
         for group in schedule.groups:
             unit = group.units[0]
+            if unit.node.op == "field":
+                continue  # Its external writes that column.
             if not unit.heavy:
                 orders.append(self._dense(unit, unit in roots))
             elif unit.node.op != "external":
@@ -164,8 +167,11 @@ class Program:
     def _external(self, unit: Unit) -> dict[str, int]:
         external = unit.node.detail
         names = dict.fromkeys([*external.fields, *(node.detail for node in unit.read)])
-        columns = self.external_columns[external] = {name: self._column_count + n for n, name in enumerate(names)}
-        self._column_count += len(columns)
+        columns = self.external_columns[external] = {}
+        for name in names:
+            root = graph.make("field", graph.FLOAT, graph.pick(unit.node, name, graph.FLOAT))
+            columns[name] = self._request.columns.get(root, self._column_count)
+            self._column_count += root not in self._request.columns
         self._stored.update({node: _in_column(columns[node.detail]) for node in unit.read})
         return columns
 

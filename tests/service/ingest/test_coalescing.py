@@ -61,8 +61,9 @@ def test_each_gets_its_own_counts_and_its_key_remembers_them(tmp_path, menu, fla
 
 
 def test_a_request_that_cannot_be_judged_fails_alone(tmp_path):
-    seconds = [1, 2, 10**15, 4]  # One is too far off to be counted in nanoseconds.
-    requests = [(pa.table({"at": pa.array([at], pa.timestamp("s"))}), {}) for at in seconds]
-    (answers,), kept, _, _ = together(tmp_path, {"paths": {"late": {"when": "at > '1970-01-01'"}}}, requests)
-    assert [answer.status_code for answer in answers] == [200, 200, 422, 200]
-    assert kept["at"].cast("int64").to_pylist() == [1, 2, 4]
+    bodies = [[[1]], [[2]], [[1] * 300] * 70, [[4]]]  # One has more triples than a batch may.
+    requests = [(pa.table({"x": pa.array(lists, pa.list_(pa.int8()))}), {}) for lists in bodies]
+    menu = {"paths": {"p": {"when": "count(a <= b + c for a in x for b in x for c in x) > 0"}}}
+    (answers,), kept, _, _ = together(tmp_path, menu, requests)
+    assert [answer.status_code for answer in answers] == [200, 200, 413, 200]
+    assert kept["x"].to_pylist() == [[1], [2], [4]]

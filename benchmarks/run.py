@@ -7,6 +7,7 @@ import os
 
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 
+import bypasses
 import cliffs
 import consuming
 import files
@@ -32,6 +33,7 @@ SECTIONS = {
     "overload": overload.benchmark,
     "kafka": consuming.benchmark,
     "cliffs": cliffs.benchmark,
+    "bypasses": bypasses.benchmark,
     "footprint": over_http.footprint,
 }
 

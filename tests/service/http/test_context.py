@@ -1,6 +1,7 @@
 """No read holds up ingest: what the event loop does for one does not grow with the menu or the data."""
 
 import asyncio
+import re
 import sys
 import threading
 
@@ -11,6 +12,9 @@ from running import ARROW, stream
 
 import eventsieve as es
 from eventsieve.service.store.database import Database
+
+#: What the loop runs more of, the longer it waits.
+WAITING = re.compile("/asyncio/|selectors|threading")
 
 
 async def calls_on_the_loop(folder, size):
@@ -41,7 +45,7 @@ async def calls_on_the_loop(folder, size):
                     await http.send(request)
                 finally:
                     sys.setprofile(None)
-                counts[method, path] = sum("/asyncio/" not in file and "selectors" not in file for file in calls)
+                counts[method, path] = sum(not WAITING.search(file) for file in calls)
     return counts
 
 

@@ -154,6 +154,16 @@ def _whole_division(where: str, x: Value, y: Value) -> tuple[Value, Value]:
     )
 
 
+def _division_by_literal(where: str, x: Value, divisor: int) -> tuple[Value, Value]:
+    """For a positive one, which LLVM turns into a product. Flipping the bits of a negative x makes it round down."""
+    flip = -_is_negative(x).to(INT)
+    quotient = graph.make("udiv", INT, x.data ^ flip, graph.constant(divisor)) ^ flip
+    return (
+        whole(where, quotient, x.low // divisor, x.high // divisor, x),
+        whole(where, x.data - quotient * divisor, 0, divisor - 1, x),
+    )
+
+
 def _float_division(x: Node, y: Node) -> tuple[Node, Node]:
     """As Python's divmod, but a quotient by zero is infinite."""
     rest = library("fmod")(x, y)
@@ -165,11 +175,11 @@ def _float_division(x: Node, y: Node) -> tuple[Node, Node]:
 def _division(which: int) -> Callable[[str, Value, Value], Value]:
     def apply(where: str, *operands: Value) -> Value:
         (x, y), exact = _numbers(where, *operands)
-        return (
-            _whole_division(where, x, y)[which]
-            if exact
-            else floats(where, lambda a, b: _float_division(a, b)[which], x, y)
-        )
+        if not exact:
+            return floats(where, lambda a, b: _float_division(a, b)[which], x, y)
+        if y.literal is not None and y.low > 0 and x.data.type is INT:
+            return _division_by_literal(where, x, y.low)[which]
+        return _whole_division(where, x, y)[which]
 
     return apply
 

@@ -209,7 +209,8 @@ def evaluate(tree, scope):
 GRAMMAR = {
     "W": (
         "small; small; id; hash; 0; 1; 2; 113; 9007199254740993",
-        "(W + W); (W - W); (W * W); (W // W); (W % W); abs(W); min(W, W); max(W, W); fill(W, W); (W if C else W); "
+        "(W + W); (W - W); (W * W); (W // W); (W % W); (W // 7); (W % 113); "
+        "abs(W); min(W, W); max(W, W); fill(W, W); (W if C else W); "
         "len(L); len(X); sum(V); max(V); V[0]; V[-1]; V[W]; R.q; (small + (C)); -small",
     ),
     "F": (

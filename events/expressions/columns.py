@@ -107,6 +107,9 @@ class Columns:
             self.sources[key] = Source(key, kind, read, place, parent, trusted)
         return self.sources[key]
 
+    def _literals(self, key: Hashable, kind: pa.DataType, array: Callable[[], pa.Array]) -> Source:
+        return self.sources.setdefault(key, Source(key, kind, lambda *_: (array(), 0), literals=array))
+
     def _column(self, name: str) -> Source:
         position = self.layout.position(name)
         return self._readable(
@@ -248,7 +251,7 @@ class Columns:
         first = graph.word(len(self._texts))
         self._texts += choices
         array = cache(lambda: strings(self._texts))  # By its first use, all have been added.
-        source = self._source(Columns.texts, pa.string(), lambda *_: (array(), 0))
+        source = self._literals(Columns.texts, pa.string(), array)
         allowed = TRUE if index is ZERO else index.below(len(choices))
         return self._item("a literal", source, first + index, allowed, FALSE, False)  # type: ignore[no-any-return]
 
@@ -258,7 +261,7 @@ class Columns:
     def numbers(self, array: Any) -> Indexed:
         """A NumPy array of literals as a collection."""
         values = wrap(array, kind=pa.from_numpy_dtype(array.dtype))
-        source = self._source((array.dtype.str, array.tobytes()), values.type, lambda *_: (values, 0))
+        source = self._literals((array.dtype.str, array.tobytes()), values.type, lambda: values)
         size = graph.word(len(array))
         return Indexed(size, lambda at: Element(_number("a literal", source, at, at.below(size))))
 

@@ -55,6 +55,7 @@ class Compiled(Generic[T]):
         faults = [name for name in program.places if isinstance(name, Fault)]
         words = program.words.copy()
         words[[program.places[fault] for fault in faults]] = range(len(faults))
+        locator.locate_literals(words)
         return Version(places, program, locator, words, faults)
 
     def run(

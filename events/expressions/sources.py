@@ -43,6 +43,8 @@ class Source:
     #: Whether the code takes it to have no nulls, and the same offsets as the list that it is `aligned_with`.
     trusted: bool = True
     aligned_with: "Source | None" = None
+    #: For literals: gives the array, which is the same for every batch and has no nulls.
+    literals: Callable[[], pa.Array] | None = None
 
     def word(self, which: int) -> Node:
         return graph.word((self, which))
@@ -51,13 +53,20 @@ class Source:
 class Locator:
     def __init__(self, sources: Sequence[Source]) -> None:
         """Each source comes after its parent."""
-        self._sources = sources
-        self._made = [source for source in sources if source.place is None]
+        self._sources = [source for source in sources if not source.literals]
+        self._literals = {source: source.literals() for source in sources if source.literals}
+        self._made = [source for source in self._sources if source.place is None]
         self._columns = [str(source.key) for source in sources if source.parent is None and source.place is not None]
-        self.words = [(source, which) for source in sources for which in range(WORDS)]
+        self.words = [(source, which) for source in (*self._sources, *self._literals) for which in range(WORDS)]
         # Columns are found by their place among those that are exported, or by their position in a flat batch.
         self._exported_table = self._table(self._columns.index)
         self._flat_table = lru_cache(maxsize=32)(lambda layout: self._table(layout.position))
+        self._positions = lru_cache(maxsize=32)(lambda layout: list(map(layout.position, self._columns)))
+
+    def locate_literals(self, words: Array) -> None:
+        for number, array in enumerate(self._literals.values(), len(self._sources)):
+            for which, buffer in zip((VALUES, TEXT), array.buffers()[1:], strict=False):
+                words[_FIRST_WORD + WORDS * number + which] = buffer.address if buffer else 0
 
     def _table(self, column: Callable[[str], int]) -> Array:
         numbers: dict[Source | None, int] = {source: number for number, source in enumerate(self._sources)}
@@ -97,7 +106,7 @@ class Locator:
         made = list(map(piece, self._made))  # Before any export, which a failure would leave unreleased.
         address = exports.__array_interface__["data"][0]
         if not batch.layout.flat:
-            batch.arrow.select(self._columns)._export_to_c(address)
+            batch.arrow.select(self._positions(batch.layout))._export_to_c(address)
         for number, (array, first) in enumerate(made, 1):
             array._export_to_c(address + 8 * _ARRAY_WORDS * number)
             if first:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .graph import Node, walk, word
 
-BLOCK = 1024
+BLOCK = 2048
 #: The most passes through loops within loops, for one event in one step.
 MOST_PASSES = 1 << 24
 #: The most elements that an event's list can have, if it must be written down.

@@ -21,6 +21,8 @@ WORKER, GENERATOR = CORES[0], CORES[-1]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 #: Stops glibc from handing large blocks back to the kernel, which slows some peers down by half.
 MALLOC = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "1073741824"}
+#: Seconds. A quick contestant is called again and again in its turn, as in a stream.
+TURN = 0.02
 FEATURES = [f"x{j}" for j in range(28)]
 
 PEERS = {
@@ -75,12 +77,13 @@ def race(*contestants, seconds=1.0):
     """The median time of each function, called in turns so that the machine's moods hit all alike."""
     times = [[] for _ in contestants]
     deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline or len(times[0]) < 3:
+    while time.perf_counter() < deadline or min(map(len, times)) < 3:
         for contestant, taken in zip(contestants, times, strict=True):
             contestant()  # So that none inherits the caches as another left them.
-            start = time.perf_counter()
-            contestant()
-            taken.append(time.perf_counter() - start)
+            turn_ends = time.perf_counter() + TURN
+            while (start := time.perf_counter()) < turn_ends:
+                contestant()
+                taken.append(time.perf_counter() - start)
     return [float(np.median(taken)) for taken in times]
 
 

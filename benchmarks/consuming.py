@@ -14,7 +14,7 @@ import numpy as np
 from common import FEATURES, GENERATOR, HERE, WORKER, Row
 from confluent_kafka import ConsumerGroupTopicPartitions
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests" / "support"))
 from brokers import Kafka, Worker
 from running import stream
 

@@ -7,7 +7,7 @@ offset of the first event in both, and the type code. Whoever holds a pointer mu
 import numpy as np
 import pyarrow as pa
 
-from ..kernels.jit import Array, address_of, bit, call, kernel, peek, spliced, wrapping
+from ..kernels.jit import Array, address_of, bit, brief, call, kernel, peek, spliced, wrapping
 
 DATA, VALID, OFFSET, CODE = range(4)
 FLOAT32, FLOAT64, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, BOOL, OPAQUE = range(12)
@@ -40,7 +40,7 @@ def pointers_of(batch: pa.RecordBatch, codes: Array) -> Array:
     return pointers
 
 
-@kernel
+@brief
 def _read_exported(exported: Array, codes: Array, pointers: Array) -> None:
     # The words of the C data interface's ArrowArray.
     null_count, offset, buffers, children, release = 1, 2, 5, 6, 8

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..arrow.batch import Batch
 from ..arrow.column_pointers import DATA, OFFSET, VALID
-from ..kernels.jit import Array, address_of, call, kernel, peek
+from ..kernels.jit import Array, address_of, brief, call, peek
 from .compiler import graph
 from .compiler.graph import Node
 from .compiler.steps import SYSTEM_WORDS
@@ -113,7 +113,7 @@ class Locator:
                 exports[number, _OFFSET] -= first
 
 
-@kernel
+@brief
 def _locate(table: Array, pointers: Array, exports: Array, rows: int, words: Array, faulty: Array) -> int:
     """It releases the exports, whose memory the arrays themselves still hold."""
     count = 0

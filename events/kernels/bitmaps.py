@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import Array, inline, kernel, wrapping
+from .jit import Array, brief, inline, kernel, wrapping
 from .simd import count_bits, lowest_bit
 
 
@@ -23,7 +23,7 @@ def bits_between(word: int, start: int, stop: int) -> int:
     return (-1 << first) & (-1 if last >= 64 else ~(-1 << last))
 
 
-@kernel
+@brief
 def count(bits: Array) -> int:
     total = 0
     for word in bits:

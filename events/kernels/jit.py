@@ -29,12 +29,17 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 entrypoints.init_all()
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, nogil: bool = True) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached wherever the disk allows."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Numba found no folder that it can write to.
         compiled._cache = KernelCache(function)
     return cast(F, compiled)
+
+
+def brief(function: F) -> F:
+    """A kernel that takes microseconds. It keeps the GIL, since winning that back from another thread takes longer."""
+    return kernel(function, nogil=False)
 
 
 def inline(function: F) -> F:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -13,6 +14,14 @@ from ..errors import Invalid
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class _Local(threading.local):
+    #: Whether this thread is in a `spread` that has work for every thread, so that one within it would gain nothing.
+    saturated = False
+
+
+_local = _Local()
 
 
 @cache
@@ -51,16 +60,18 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     The caller works too and never waits for a helper that has not started, so calls may nest.
     """
     helpers = min(thread_count(), len(items)) - 1
-    if helpers <= 0:
+    if helpers <= 0 or _local.saturated:
         return [work(item) for item in items]
     results: list[Any] = [None] * len(items)
     todo = iter(range(len(items)))
 
     def drain() -> None:
+        _local.saturated = len(items) >= 4 * thread_count()
         try:
             for index in todo:
                 results[index] = work(items[index])
         finally:
+            _local.saturated = False
             for _ in todo:  # After a failure or an interrupt, leave the others nothing to start.
                 pass
 

@@ -9,7 +9,7 @@ from ...events.expressions.columns import Columns
 from ...events.expressions.compiler import graph
 from ...events.expressions.compiler.graph import FLOAT, INT, TUPLE
 from ...events.expressions.values import Fault, Fields, Kind, Record, Value
-from ...events.kernels.jit import Array, kernel
+from ...events.kernels.jit import Array, brief
 from ...models.model import Model
 from ...models.scorer import Band
 from ..accounting.weights import Verdicts
@@ -72,7 +72,7 @@ class Scoring:
         return np.asarray(f'model "{self._alias}" cannot score it, as ' + self._model.causes(batch, rows))
 
 
-@kernel
+@brief
 def _pick_scores(filled: Array, rows: Array, models: Array, bit: int, out: Array, again: Array) -> int:
     """Lists in `again` the events whose score is not exact, or was not needed. Returns how many those are."""
     count = 0

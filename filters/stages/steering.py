@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...events.kernels.jit import Array, kernel
+from ...events.kernels.jit import Array, brief
 from ..menu.schema import Rate
 from .clock import Peers
 
@@ -95,7 +95,7 @@ def merged(ranks: Array, masses: Array, factor: float, more_ranks: Array, more_m
     return both[0, :size], both[1, :size]
 
 
-@kernel
+@brief
 def _merge(ranks: Array, masses: Array, factor: float, more_ranks: Array, more_masses: Array, out: Array) -> int:
     size = first = second = 0
     while first < len(ranks) or second < len(more_ranks):
@@ -113,7 +113,7 @@ def _merge(ranks: Array, masses: Array, factor: float, more_ranks: Array, more_m
     return size
 
 
-@kernel
+@brief
 def cut(ranks: Array, masses: Array, allowance: float) -> tuple[float, float]:
     """For descending distinct ranks: the one at which their mass reaches the allowance, and the share of it kept."""
     total = 0.0
@@ -124,7 +124,7 @@ def cut(ranks: Array, masses: Array, allowance: float) -> tuple[float, float]:
     return -math.inf, 1.0
 
 
-@kernel
+@brief
 def _lowest_if_full(ranks: Array, masses: Array, fading: float, full: float) -> float:
     total = 0.0
     for mass in masses:
@@ -132,7 +132,7 @@ def _lowest_if_full(ranks: Array, masses: Array, fading: float, full: float) -> 
     return ranks[-1] if len(ranks) and total * fading >= full else -math.inf
 
 
-@kernel
+@brief
 def _trim(ranks: Array, masses: Array, depth: float, share: float) -> int:
     """Cut a sample off at a total mass, and scale its masses. Returns its new length."""
     size = 0

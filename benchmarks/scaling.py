@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import common
@@ -22,6 +23,13 @@ def rate():
     case = flat.advised()
     table, trigger = case.events(4_000_000), es.Trigger(case.menu, case.models)
     return len(table) / common.race(lambda: trigger.run(table, input_rate=INPUT_RATE).kept, seconds=3)[0]
+
+
+def ceiling():
+    """Bytes a second that NumPy reads, on a thread for each core."""
+    halves = list(np.ones((2, 58_000_000), np.float32))
+    with ThreadPoolExecutor(len(CORES)) as pool:
+        return 2 * halves[0].nbytes / common.race(lambda: list(pool.map(np.max, halves)), seconds=2)[0]
 
 
 def many_paths(count):
@@ -73,6 +81,7 @@ def long_lists():
 
 WORK = {
     "rate": rate,
+    "ceiling": ceiling,
     "10": lambda: activation(many_paths(10), flat.advised().events(100)),
     "1000": lambda: activation(many_paths(1000), flat.advised().events(100)),
     "jagged": lambda: activation(twenty.MENU, twenty.events(100)),
@@ -88,6 +97,8 @@ def measured(name, cores=1):
 def benchmark(everyone):
     rates = np.median([[measured("rate", cores) for cores in (2, 1)] for _ in range(3)], 0)
     yield Row("Two threads, the menu with a budget, 4,000,000 rows", *rates, "one thread", 1.8)
+    rates = np.median([[measured("ceiling", cores) for cores in (2, 1)] for _ in range(3)], 0)
+    yield Row("the same for NumPy, only reading as many bytes", *rates, "one thread", None, "bytes/s")
     yield Row("Activating 10 paths, to the first verdict", measured("10"), 0.2, "limit", 1, "s")
     yield Row("Activating 1,000 paths", measured("1000"), 10, "limit", 1, "s")
     yield Row("Activating 20 jagged paths", measured("jagged"), 0.4, "limit", 1, "s")

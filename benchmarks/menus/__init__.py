@@ -6,15 +6,15 @@ from common import Row
 
 import eventsieve as es
 
-from . import flat, mixed, pairs, twenty
+from . import flat, mixed, pairs, twenty, untuned
 
 #: Events a second, by the stream's own clock.
 INPUT_RATE = 1e6
 
 
 def cases():
-    yield from (flat.advised(), flat.dimuons(), flat.telemetry(), mixed.cards(), flat.one_path())
-    yield from (pairs.two_paths(), twenty.twenty(), *pairs.tasks())
+    yield from (flat.advised(), flat.dimuons(), flat.telemetry(), mixed.cards(), untuned.alerts(), flat.one_path())
+    yield from (pairs.two_paths(), twenty.twenty(), untuned.waveforms(), *pairs.tasks())
 
 
 def rows_of(case):

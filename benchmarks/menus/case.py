@@ -27,11 +27,10 @@ class Case:
     loop: Callable | None = None
 
 
-def with_sql(condition, polars=None):
-    """Polars and DuckDB. Polars gets the same SQL, unless it has a condition of its own."""
-    expression = pl.sql_expr(condition) if polars is None else polars
+def with_sql(condition, polars):
+    """DuckDB with a condition in SQL, and Polars with an expression."""
     return {
-        "Polars": lambda table: pl.from_arrow(table).lazy().filter(expression).collect(),
+        "Polars": lambda table: pl.from_arrow(table).lazy().filter(polars).collect(),
         "DuckDB": lambda table: _database.from_arrow(table).filter(condition).to_arrow_table(),
     }
 

@@ -144,7 +144,7 @@ def _locate(table: Array, pointers: Array, exports: Array, rows: int, words: Arr
             other, width = words[_FIRST_WORD + WORDS * table[number, _ALIGNED_WITH] :], table[number, _OFFSET_BYTES]
             first, second = own[VALUES] + width * own[START], other[VALUES] + width * other[START]
             differences = np.int32(0)
-            for i in range(0 if first == second else (rows + 1) * width >> 2):
+            for i in range(0 if first == second or not rows else (rows + 1) * width >> 2):
                 differences = np.int32(differences | (peek(np.int32, first, i) ^ peek(np.int32, second, i)))
             wrong |= differences != 0
         faulty[count] = number

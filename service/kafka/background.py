@@ -8,7 +8,7 @@ from typing import Any
 from tenacity import Retrying, stop_when_event_set, wait_fixed
 
 from ...events.errors import SieveError
-from ..logs import log
+from ..logs import cause, log
 from .broker import Broker
 
 #: Some work, which yields after each step.
@@ -48,5 +48,6 @@ class Background(threading.Thread):
     def _report(self, attempt: Any) -> None:
         error = attempt.outcome.exception()
         if str(error) != self.fault:
-            log.error("%s", error, exc_info=None if isinstance(error, SieveError) else error)
+            is_ours = isinstance(error, SieveError)
+            log.error("%s", error if is_ours else cause(error), exc_info=None if is_ours else error)
         self.fault = str(error)

@@ -9,6 +9,7 @@ import enum
 import itertools
 import operator
 import struct
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar, Union
@@ -130,15 +131,14 @@ class Node:
 
 
 _nodes: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_making = threading.Lock()
 
 
 def make(op: str, type_: Type, *args: Node, detail: Hashable = None, binds: Iterable[Node] = ()) -> Node:
     # The key must not hold the operands, or a graph would be freed only a layer at a time.
     key = op, type_, struct.pack("d", detail) if isinstance(detail, float) else detail, *map(id, args)
-    node = _nodes.get(key)
-    if node is None:
-        node = _nodes[key] = Node(op, type_, args, detail, binds)
-    return node
+    with _making:
+        return _nodes.get(key) or _nodes.setdefault(key, Node(op, type_, args, detail, binds))
 
 
 def constant(value: bool | int | float, type_: Type = INT) -> Node:

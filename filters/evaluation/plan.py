@@ -6,7 +6,7 @@ from time import perf_counter_ns
 import numpy as np
 import pyarrow as pa
 
-from ...events.arrow.batch import Batch
+from ...events.arrow.batch import SLICE_ROWS, Batch
 from ...events.arrow.layout import Layout, layout_of
 from ...events.expressions.columns import Columns
 from ...events.expressions.compiled import TakesLong
@@ -25,8 +25,10 @@ from .outputs import Scoring
 from .parsed import at
 from .program import Program
 
-#: A slice of a batch stays in cache until its kept rows are copied, and its evaluation takes at most so many bits.
-_SLICE_ROWS, _SLICE_BITS = 1 << 16, 1 << 26
+#: A slice of so many rows stays in cache until those that are kept are copied.
+_FLAT_ROWS = 1 << 16
+#: The most bits that the evaluation of one slice takes.
+_SLICE_BITS = 1 << 26
 _REMEMBERED = 32
 
 
@@ -40,7 +42,7 @@ class Plan:
         stored = {f"sieve_{name}": kind for name, kind in zip(program.menu.store, types, strict=True)}
         self.columns = KeptColumns(program.menu_hash, list(program.paths), list(program.models), layout, stored)
         bits = compiled.paths.version.program.frame_bits + 3 * len(program.rules) + 64 * len(program.stateful_rules)
-        self.slice_rows = min(max(_SLICE_BITS // bits, BLOCK), _SLICE_ROWS)
+        self.slice_rows = min(max(_SLICE_BITS // bits, BLOCK), _FLAT_ROWS if layout.flat else SLICE_ROWS)
 
     def evaluate(self, batch: Batch, hurried: bool = False) -> Candidates:
         """If `hurried`, it raises `TakesLong` rather than compile, or go through many pairs."""

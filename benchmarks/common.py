@@ -27,7 +27,6 @@ FEATURES = [f"x{j}" for j in range(28)]
 
 PEERS = {
     "triton": ["nvidia-pytriton==0.7.0"],
-    "mlserver": ["mlserver==1.7.1"],
     "consumer": ["confluent-kafka==2.16.2", "orjson", "scikit-learn==1.9.1"],
     "knn": [
         "scikit-learn-intelex==2026.2.0",

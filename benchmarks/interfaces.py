@@ -76,8 +76,8 @@ def features(desk):
         options = {"kind": kind} | ({"exclude": "label"} if kind in ("knn-distance", "mixture") else {"label": "label"})
         flags = [f"--{name}={value}" for name, value in options.items()]
         others = cli("train", file, *flags, "-o", "out.sieve"), http("POST", "models/out", file, params=options)
-        others = others if len(desk.table) <= 100_000 else (None, None)  # They would add minutes, to show the same.
-        yield f"Train, {kind}", lambda options=options: es.train(file, **options), *others
+        if len(desk.table) <= 100_000:  # More would add minutes, and the benchmark of training has a million.
+            yield f"Train, {kind}", lambda options=options: es.train(file, **options), *others
     yield (
         "Score Parquet",
         lambda: payments.model().score(file),

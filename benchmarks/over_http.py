@@ -75,8 +75,7 @@ def benchmark(everyone):
                 discard = best_setting(others[:2], "discard", tables, [1], connections)
                 limit = np.median([discard[0].rate("discard", tables, *discard[1:], SECONDS) for _ in range(ROUNDS)])
                 yield Row("the same, against a route that only discards the body", rates[0], limit, "FastAPI", 0.8)
-                # The open loop speaks only HTTP, where MLServer is at its worst.
-                peer = best_setting([s for s in others if s.name != "MLServer"], route, tables, [1], (8,))[0]
+                peer = best_setting(others, route, tables, [1], (8,))[0]
                 yield latency(ours, peer, tables, rates[1] / rows / 2)
         stored = ours.client.rates("t")
         note(f"eventsieve stored {stored['kept']:,} of {stored['seen']:,} events")

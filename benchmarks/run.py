@@ -50,9 +50,7 @@ def figure(value, unit):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default: the first four")
-    parser.add_argument(
-        "--all-peers", action="store_true", help="install and run Triton, MLServer and the kNN libraries too"
-    )
+    parser.add_argument("--all-peers", action="store_true", help="install and run Triton and the kNN libraries too")
     parser.add_argument("--json", help="also write the rows to this file")
     arguments, rows = parser.parse_args(), []
     print("| Work | eventsieve | Peer | Which | Ratio | Target |\n| --- | ---: | ---: | --- | ---: | --- |")

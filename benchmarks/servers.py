@@ -18,7 +18,7 @@ import httpx
 import load
 import numpy as np
 import pyarrow as pa
-from common import CACHE, GENERATOR, HERE, MALLOC, ONE_THREAD, environment, pinned
+from common import CACHE, HERE, MALLOC, ONE_THREAD, environment, pinned
 
 import eventsieve as es
 
@@ -171,49 +171,7 @@ class Triton(Server):
         return [[infer(model, table) for table in tables] for model in models]
 
 
-class MLServer(Server):
-    name, ready = "MLServer", "/v2/models/score/ready"
-
-    def command(self):
-        self.grpc_port = free_port()
-        settings = {"host": "127.0.0.1", "http_port": self.port, "grpc_port": self.grpc_port, "parallel_workers": 0}
-        settings |= {
-            "debug": False,
-            "metrics_endpoint": None,
-            "grpc_max_message_length": 1 << 26,
-            "gzip_enabled": False,
-        }
-        (self.folder / "settings.json").write_text(json.dumps(settings))
-        for route in ("events", "score"):
-            (self.folder / route).mkdir()
-            (self.folder / route / "model-settings.json").write_text(
-                json.dumps({"name": route, "implementation": "mlserver_model.Logistic"})
-            )
-            shutil.copy(HERE / "peers" / "mlserver_model.py", self.folder / route)
-        return [environment("mlserver") / "bin" / "mlserver", "start", "."]
-
-    def forms(self, route, tables, batches):
-        def infer(table):
-            tensor = {
-                "name": "x",
-                "shape": table.shape,
-                "datatype": "FP32",
-                "data": np.column_stack(table.columns).ravel().tolist(),
-            }
-            return load.request(
-                f"/v2/models/{route}/infer", json.dumps({"inputs": [tensor]}).encode(), Content_Type="application/json"
-            )
-
-        return [[infer(table) for table in tables]]
-
-    def rate(self, route, tables, batches, connections, seconds):
-        script = [environment("mlserver") / "bin" / "python", HERE / "peers" / "mlserver_model.py"]
-        command = pinned(*script, self.grpc_port, route, len(tables[0]), connections, seconds, cores=[GENERATOR])
-        by_grpc = len(tables[0]) * float(subprocess.check_output(command, env=self.env))
-        return max(by_grpc, super().rate(route, tables, batches, connections, seconds) if len(tables[0]) <= 100 else 0)
-
-
 def peers(stack, everyone):
     """Each peer, with glibc's allocator as it comes and tuned."""
-    wanted = [(NumpyService, None), (NumpyService, MALLOC), (Triton, None), (Triton, MALLOC), (MLServer, MALLOC)]
+    wanted = [(NumpyService, None), (NumpyService, MALLOC), (Triton, None), (Triton, MALLOC)]
     return [stack.enter_context(kind(env)) for kind, env in wanted[: None if everyone else 2]]

@@ -58,8 +58,8 @@ def test_an_undecided_path_leaves_the_others_to_decide():
 def test_a_cascade_scores_only_survivors_and_each_once(monkeypatch):
     table = table_of(*blobs(2000))
     model, scored = es.train(table, label="y", kind="knn", cv=0), []
-    exact, shares = model.score(table)["score"].to_numpy(), model.raw_scores
-    monkeypatch.setattr(model, "raw_scores", lambda batch, rows, band: scored.extend(rows) or shares(batch, rows, band))
+    exact, raw = model.score(table)["score"].to_numpy(), model.raw_scores
+    monkeypatch.setattr(model, "raw_scores", lambda batch, rows, *more: scored.extend(rows) or raw(batch, rows, *more))
     paths = {
         "a": {"when": "x0 > 1 and m.score > 0.5"},
         "b": {"when": "x1 > 1 and m.score > 0.7"},

@@ -190,8 +190,8 @@ BOMBS = {
 def judge(body):
     memory = np.frombuffer(body, np.uint8).copy()
     batches = list(decode(memory, recognise(body[:256]), Hints(), Allowance(MAX_BYTES, MAX_ROWS)))
-    when = "any(tags == x)" if "tags" in batches[0].layout.names else "true"
-    Run(es.Trigger({"paths": {"p": {"when": when}}}).runner).evaluate(batches)
+    menu = {"define": {"each": "[x for tag in tags]"}, "store": ["each"]} if "tags" in batches[0].layout.names else {}
+    Run(es.Trigger(menu | {"paths": {"p": {}}}).runner).evaluate(batches)
 
 
 if __name__ == "__main__":

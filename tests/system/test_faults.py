@@ -61,7 +61,7 @@ def assert_holds_exactly(server, requests, folder=None):
 
 @pytest.mark.parametrize("kills", [4, pytest.param(200, marks=pytest.mark.soak)])
 def test_kills_under_load_lose_nothing_and_double_nothing(tmp_path, monkeypatch, kills):
-    monkeypatch.setattr(transport, "_LONGEST_PAUSE", 0.1)  # So that the load is back as soon as the service is.
+    monkeypatch.setattr(transport, "_PAUSE", lambda _: 0.1)  # So that the load is back as soon as the service is.
     draw, numbers, answered, stop, port = random.Random(0), itertools.count(), [], threading.Event(), steady_port()
 
     def load():

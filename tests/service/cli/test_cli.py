@@ -60,6 +60,7 @@ def folder(tmp_path):
     (tmp_path / "menu.yaml").write_text("paths: {p: {when: x > 1}}")
     (tmp_path / "typo.yaml").write_text("paths: {p: {wehn: x > 1}}")
     (tmp_path / "a.csv").write_text("x,s\n1,a\n2,b\n,c\n")
+    (tmp_path / "other.csv").write_text("y,s\n1,a\n")
     (tmp_path / "b.jsonl").write_text('{"x": 3, "new": true}\n')
     return tmp_path
 
@@ -81,7 +82,7 @@ def test_filter_joins_files_and_sets_errors_aside(folder, suffix):
     [
         (["filter", "menu.yaml", "a.csv", "-o", "a.csv"], "is also an input"),
         (["filter", "menu.yaml", "a.csv", "-o", "kept.xyz"], "cannot tell a format"),
-        (["filter", "menu.yaml", "a.csv", "menu.yaml", "-o", "b.jsonl"], 'no column "x"'),
+        (["filter", "menu.yaml", "a.csv", "other.csv", "-o", "b.jsonl"], 'no column "x"'),
         (["train", "a.csv", "--label", "ss", "-o", "m.sieve"], 'did you mean "s"'),
         (["score", "absent.sieve", "a.csv"], "No such file"),
         (["filter", "menu.yaml", "a.csv", "--model", "m=m.sieve"], 'the menu uses no model "m"'),

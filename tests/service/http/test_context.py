@@ -1,7 +1,6 @@
 """No read holds up ingest: what the event loop does for one does not grow with the menu or the data."""
 
 import asyncio
-import re
 import sys
 import threading
 
@@ -12,9 +11,7 @@ from running import ARROW, stream
 
 import eventsieve as es
 from eventsieve.service.store.database import Database
-
-#: What the loop runs more of, the longer it waits.
-WAITING = re.compile("/asyncio/|selectors|threading")
+from eventsieve.service.store.upkeep import Upkeep
 
 
 async def calls_on_the_loop(folder, size):
@@ -45,7 +42,7 @@ async def calls_on_the_loop(folder, size):
                     await http.send(request)
                 finally:
                     sys.setprofile(None)
-                counts[method, path] = sum(not WAITING.search(file) for file in calls)
+                counts[method, path] = sum("/asyncio/" not in file and "selectors" not in file for file in calls)
     return counts
 
 
@@ -58,6 +55,7 @@ def test_the_work_of_a_read_is_done_on_threads(tmp_path, monkeypatch):
         return reading(database)
 
     monkeypatch.setattr(Database, "reading", noting)
+    monkeypatch.setattr(Upkeep, "_run", lambda _: asyncio.sleep(0))  # It would count against a request that is slow.
     small, large = (asyncio.run(calls_on_the_loop(tmp_path / str(size), size)) for size in (2, 120))
     assert len(small) > 20
     assert {route: (small[route], count) for route, count in large.items() if count > small[route] + 200} == {}

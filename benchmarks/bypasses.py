@@ -13,7 +13,7 @@ from servers import Eventsieve
 
 #: What is bypassed, the code that turns the bypass off, the events in a request, and the ratio that it must reach.
 BYPASSES = [
-    ("pyarrow's reader and writer", "events.arrow.layout as m; m._FLAT_TYPE_IDS.clear()", [100, 10_000], 1.25),
+    ("pyarrow's IPC", "events.arrow.layout as m; m._FLAT_TYPE_IDS.remove(m.pa.float32().id)", [100, 10_000], 1.25),
     ("ASGI", "service.http.protocol as m; m.direct_head = lambda _: None", [100, 10_000], 1.25),
     ("pyarrow's JSON reader", "events.formats.json.format as m; m.single_object = lambda *_: None", [1], 2),
 ]

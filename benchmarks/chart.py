@@ -2,11 +2,12 @@
 
 import json
 import math
+import re
 import sys
 from html import escape
 from pathlib import Path
 
-LEFT, WIDTH, STEP, TOP, LEAST, LARGEST = 330, 400, 24, 44, 0.4, 16
+LEFT, WIDTH, STEP, TOP, LEAST, LARGEST = 400, 340, 24, 44, 0.4, 16
 
 
 def place(ratio):
@@ -14,7 +15,8 @@ def place(ratio):
 
 
 rows = json.loads(Path(sys.argv[1]).read_text())
-raced = [row for row in rows if (row["target"] or 0) >= 1 and row["work"].startswith(("POST", "Trigger"))]
+shown = re.compile(r"POST events|Trigger.run, (.*1,000,000 (rows|events)|ADL task [678])")
+raced = [row for row in rows if (row["target"] or 0) >= 1 and shown.match(row["work"])]
 rows = raced + [row for row in rows if not row["peer"]]
 bottom = TOP + STEP * len(rows)
 print(f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 26}" style="font: 13px sans-serif">')
@@ -25,7 +27,8 @@ for tick in (1, 2, 4, 8, 16):
     print(f'<text x="{place(tick):.0f}" y="{bottom + 16}" text-anchor="middle" fill="#555">{tick}x</text>')
 for number, row in enumerate(rows):
     y, (start, end) = TOP + STEP * number, sorted([place(1), place(row["ratio"])])
-    print(f'<text x="{LEFT - 10}" y="{y + 13}" text-anchor="end">{escape(row["work"])}</text>')
+    label = row["work"].removeprefix("Trigger.run, ")
+    print(f'<text x="{LEFT - 10}" y="{y + 13}" text-anchor="end">{escape(label)}</text>')
     print(f'<rect x="{start:.0f}" y="{y}" width="{end - start:.0f}" height="17" fill="#2b6cb0"/>')
     print(f'<text x="{end + 6:.0f}" y="{y + 13}">{row["ratio"]:.1f}x</text>')
 print("</svg>")

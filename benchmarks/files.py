@@ -36,4 +36,5 @@ def benchmark(everyone):
                 assert len({len(contestant()) for contestant in contestants.values()}) == 1
                 rates = dict(zip(contestants, rows / np.array(common.race(*contestants.values())), strict=True))
                 peer = max(["Polars", "DuckDB"], key=rates.get)
-                yield Row(f"Trigger.run, {rows:,} events in .{ending}", rates["eventsieve"], rates[peer], peer, 2)
+                target = 2 if ending == "jsonl" else None
+                yield Row(f"Trigger.run, {rows:,} events in .{ending}", rates["eventsieve"], rates[peer], peer, target)

@@ -50,6 +50,17 @@ class Source:
         return graph.word((self, which))
 
 
+class _Pieces(dict[Source, Piece]):
+    """Those of one batch, each read once. A closure that called itself would hold the batch until a collection."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+
+    def __missing__(self, source: Source) -> Piece:
+        self[source] = source.read(self._batch, self.__getitem__)
+        return self[source]
+
+
 class Locator:
     def __init__(self, sources: Sequence[Source]) -> None:
         """Each source comes after its parent."""
@@ -88,7 +99,7 @@ class Locator:
         """Fill in its words. Returns the keys of the sources that are wrongly trusted, and what to hold."""
         flat = batch.layout.flat
         exports = np.zeros((1 + len(self._made), _ARRAY_WORDS), np.int64)
-        pieces: dict[Source, Piece] = {}
+        pieces = _Pieces(batch)
         if self._made or not flat:
             self._export(batch, pieces, exports)
         pointers = batch.pointers if flat else _NO_POINTERS
@@ -97,13 +108,8 @@ class Locator:
         count = _locate(table, pointers, exports, batch.rows, words, faulty)
         return [self._sources[number].key for number in faulty[:count]] if count else [], pieces
 
-    def _export(self, batch: Batch, pieces: dict[Source, Piece], exports: Array) -> None:
-        def piece(source: Source) -> Piece:
-            if source not in pieces:
-                pieces[source] = source.read(batch, piece)
-            return pieces[source]
-
-        made = list(map(piece, self._made))  # Before any export, which a failure would leave unreleased.
+    def _export(self, batch: Batch, pieces: _Pieces, exports: Array) -> None:
+        made = [pieces[source] for source in self._made]  # Before any export, which a failure would leave unreleased.
         address = exports.__array_interface__["data"][0]
         if not batch.layout.flat:
             batch.arrow.select(self._positions(batch.layout))._export_to_c(address)

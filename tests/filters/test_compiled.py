@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 from pathlib import Path
 
 import adl
@@ -98,3 +100,18 @@ def test_a_thousand_paths_agree_with_numpy():
     kept = es.Trigger(menu).run({f"x{n}": column for n, column in enumerate(columns)}).kept
     passes = np.array([(columns[a] > cut) & (columns[b] > -1) for a, b, cut in cuts]).T
     assert kept["sieve_paths"].to_pylist() == [[f"p{n}" for n in np.flatnonzero(row)] for row in passes if row.any()]
+
+
+def test_a_batch_is_freed_without_the_garbage_collector():
+    paths = {"p": {"when": "any(s.lower() == 'a' for s in tags) and x > 0", "rank": "x", "keep": "50%"}}
+    trigger = es.Trigger({"define": {"y": "[x for s in tags]"}, "store": ["y"], "paths": paths})
+    gc.disable()
+    try:
+        for _ in range(2):
+            values = np.array([1.0, 2.0, np.nan])
+            alive = weakref.ref(values)
+            assert len(trigger.run(pa.table({"x": values, "tags": [["A"]] * 3})).errors) == 1
+            del values
+            assert alive() is None
+    finally:
+        gc.enable()

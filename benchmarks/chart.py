@@ -15,8 +15,8 @@ def place(ratio):
 
 
 rows = json.loads(Path(sys.argv[1]).read_text())
-shown = re.compile(r"POST events|Trigger.run, (.*1,000,000 (rows|events)|ADL task [678])")
-raced = [row for row in rows if (row["target"] or 0) >= 1 and shown.match(row["work"])]
+shown = re.compile(r"POST events|Trigger.run, (.*1,000,000 (rows|events)|ADL task)")
+raced = [row for row in rows if shown.match(row["work"])]
 rows = raced + [row for row in rows if not row["peer"]]
 bottom = TOP + STEP * len(rows)
 print(f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 26}" style="font: 13px sans-serif">')

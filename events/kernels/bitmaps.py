@@ -57,10 +57,3 @@ def remove(bits: Array, rows: Array) -> None:
 def contains(bits: Array, rows: Array) -> Array:
     """Whether each of some rows is in a bitmap; or in each of a matrix of bitmaps."""
     return np.asarray((bits[..., rows >> 6] >> (rows & 63)) & 1, bool)
-
-
-def bitmap_of(flags: Array) -> Array:
-    """A bitmap of booleans; or one for each row of a matrix of them."""
-    packed = np.zeros((*flags.shape[:-1], 8 * words_for(flags.shape[-1])), np.uint8)
-    packed[..., : (flags.shape[-1] + 7) >> 3] = np.packbits(flags, -1, "little")
-    return packed.view(np.int64)

@@ -110,8 +110,7 @@ class Program:
         #: The conditions and columns that an event past a limit has no value for.
         self.with_limits = {root for root in request.roots if root.heavy and has_limits(graph.walk([root]))}
         self._limited_bitmaps = [number for root, number in request.bitmaps.items() if root in self.with_limits]
-        #: How many loops an event takes, and the bits that it takes in a frame.
-        self.loops = sum(unit.node.op == "fold" for group in schedule.groups for unit in group.units)
+        #: The bits that an event takes in a frame.
         self.frame_bits = 2 * self._bitmap_count + 64 * self._column_count
         self._table = np.array(self._numbers or [0], np.int64)
         self.words = np.array([name if isinstance(name, int) else 0 for name in self.places], np.int64)
